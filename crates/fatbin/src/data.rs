@@ -1,0 +1,163 @@
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+const COPY_BUFFER: usize = 128 << 10;
+
+/// A byte string made of pieces of memory, of files and of padding.
+///
+/// Slicing and joining copy no contents. Files are read only when the bytes are asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Data {
+    pieces: Vec<Piece>,
+    len: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Piece {
+    source: Source,
+    /// Where the piece starts in its source.
+    offset: u64,
+    /// Where the piece starts in the whole.
+    start: u64,
+    len: u64,
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    Memory(Arc<Vec<u8>>),
+    File(Arc<File>),
+    Zeros,
+}
+
+impl Data {
+    /// The whole of an open regular file.
+    pub fn from_file(file: impl Into<Arc<File>>) -> io::Result<Self> {
+        let file = file.into();
+        let len = file.metadata()?.len();
+        let mut data = Self::default();
+        data.push(Source::File(file), 0, len);
+        Ok(data)
+    }
+
+    /// The length in bytes.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Whether there are no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Adds `other` at the end.
+    pub fn append(&mut self, other: &Data) {
+        for piece in &other.pieces {
+            self.push(piece.source.clone(), piece.offset, piece.len);
+        }
+    }
+
+    /// Adds zeros until the length is a multiple of `alignment`.
+    pub fn align(&mut self, alignment: u64) {
+        self.push(Source::Zeros, 0, self.len.next_multiple_of(alignment.max(1)) - self.len);
+    }
+
+    /// `len` bytes from `offset`. `what` names them in the error if they are not all there.
+    pub fn slice(&self, offset: u64, len: u64, what: &str) -> Result<Data> {
+        let end = offset.checked_add(len).filter(|&end| end <= self.len).ok_or_else(|| {
+            Error::Malformed(format!(
+                "{what} ({len} bytes at offset {offset}) lies past the end ({} bytes): \
+                 the file is truncated or damaged",
+                self.len
+            ))
+        })?;
+        let mut slice = Data::default();
+        for piece in self.pieces_from(offset).iter().take_while(|piece| piece.start < end) {
+            let from = offset.max(piece.start);
+            let to = end.min(piece.start + piece.len);
+            slice.push(piece.source.clone(), piece.offset + from - piece.start, to - from);
+        }
+        Ok(slice)
+    }
+
+    /// Everything from `offset` on; empty if that is past the end.
+    pub fn after(&self, offset: u64) -> Data {
+        self.slice(offset, self.len.saturating_sub(offset), "").unwrap_or_default()
+    }
+
+    /// Like [`slice`](Self::slice), but brings the bytes into memory.
+    pub fn read(&self, offset: u64, len: u64, what: &str) -> Result<Vec<u8>> {
+        Ok(self.slice(offset, len, what)?.to_vec()?)
+    }
+
+    /// All the bytes, in memory.
+    pub fn to_vec(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; usize::try_from(self.len).map_err(io::Error::other)?];
+        self.reader().read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads the bytes in order, without a buffer of its own.
+    pub fn reader(&self) -> impl Read + use<'_> {
+        Reader { data: self, position: 0 }
+    }
+
+    /// Writes all the bytes to `out`.
+    pub fn write_to(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
+        io::copy(&mut BufReader::with_capacity(COPY_BUFFER, self.reader()), out).map(drop)
+    }
+
+    fn push(&mut self, source: Source, offset: u64, len: u64) {
+        if len > 0 {
+            self.pieces.push(Piece { source, offset, start: self.len, len });
+            self.len += len;
+        }
+    }
+
+    fn pieces_from(&self, position: u64) -> &[Piece] {
+        &self.pieces[self.pieces.partition_point(|piece| piece.start + piece.len <= position)..]
+    }
+}
+
+impl From<Vec<u8>> for Data {
+    fn from(bytes: Vec<u8>) -> Self {
+        let mut data = Self::default();
+        let len = bytes.len() as u64;
+        data.push(Source::Memory(Arc::new(bytes)), 0, len);
+        data
+    }
+}
+
+struct Reader<'a> {
+    data: &'a Data,
+    position: u64,
+}
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        for piece in self.data.pieces_from(self.position) {
+            let skipped = self.position - piece.start;
+            let count = (piece.len - skipped).min((buffer.len() - filled) as u64) as usize;
+            if count == 0 {
+                break;
+            }
+            let part = &mut buffer[filled..filled + count];
+            let offset = piece.offset + skipped;
+            match &piece.source {
+                Source::Memory(bytes) => part.copy_from_slice(&bytes[offset as usize..][..count]),
+                Source::File(file) => file.read_exact_at(part, offset)?,
+                Source::Zeros => part.fill(0),
+            }
+            filled += count;
+            self.position += count as u64;
+            if filled == buffer.len() {
+                break;
+            }
+        }
+        Ok(filled)
+    }
+}

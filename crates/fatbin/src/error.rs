@@ -1,0 +1,22 @@
+use std::io;
+
+/// Why a binary could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The bytes do not follow their format. The text names the fault.
+    #[error("{0}")]
+    Malformed(String),
+    /// The input is sound, but what was asked cannot be done with it.
+    #[error("{0}")]
+    Unsupported(String),
+    /// A file behind a [`Data`](crate::Data) could not be read, or an output not written.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The result of reading or writing a binary.
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) fn malformed<T>(fault: impl Into<String>) -> Result<T> {
+    Err(Error::Malformed(fault.into()))
+}
