@@ -1,0 +1,131 @@
+use std::io;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use crate::cache::Cache;
+use crate::job::{Finished, Job};
+use crate::scratch::Scratch;
+use crate::signals::{HeldSlot, halt_if_interrupted};
+use crate::slots::{Permit, Sharing, Slots};
+use crate::stamp::Epoch;
+use crate::store::{Counters, Store};
+use crate::trace::Trace;
+
+pub struct Options {
+    /// Without a store, the reason why there is none.
+    pub store: Result<Store, String>,
+    pub sharing: Sharing,
+    pub job_limit: Option<NonZero<usize>>,
+    pub trace: Option<PathBuf>,
+}
+
+/// The resources of one command. Make a new one for each: it takes the files that it has checked
+/// to stay as they are.
+pub struct Engine {
+    cache: Cache,
+    epoch: Arc<Epoch>,
+    slots: Slots,
+    scratch: Scratch,
+    counters: Mutex<Counters>,
+    trace: Option<Trace>,
+}
+
+/// The right to run one process at a time.
+pub struct Slot<'a> {
+    engine: &'a Engine,
+    // Fields drop in order: the token goes back before a signal may end the process.
+    _permit: Permit<'a>,
+    _held: HeldSlot,
+}
+
+impl Engine {
+    pub fn new(options: Options) -> Self {
+        let epoch = Arc::new(Epoch::now());
+        Self {
+            cache: Cache::new(options.store, Arc::clone(&epoch)),
+            epoch,
+            slots: Slots::new(options.sharing, options.job_limit),
+            scratch: Scratch::default(),
+            counters: Mutex::default(),
+            trace: options.trace.map(Trace::new),
+        }
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn epoch(&self) -> &Epoch {
+        &self.epoch
+    }
+
+    pub fn cores(&self) -> usize {
+        self.slots.cores()
+    }
+
+    /// A new, empty, private folder that lasts as long as the engine.
+    pub fn scratch_folder(&self) -> io::Result<PathBuf> {
+        self.scratch.new_folder()
+    }
+
+    /// Waits for a slot.
+    pub fn slot(&self) -> Slot<'_> {
+        self.epoch.settle();
+        Slot { engine: self, _permit: self.slots.acquire(), _held: HeldSlot::new() }
+    }
+
+    /// Waits for a slot, runs the job in it and collects what it prints.
+    pub fn run(&self, job: &Job) -> io::Result<Finished> {
+        self.slot().run(job)
+    }
+
+    /// Like [`run`](Self::run), but the job has this process's streams.
+    pub fn run_attached(&self, job: &Job) -> io::Result<ExitStatus> {
+        let _slot = self.slot();
+        self.span("job", || job.name.clone(), || job.attach())
+    }
+
+    /// Counts one event for the statistics.
+    pub fn count(&self, group: &str, name: &str) {
+        *locked(&self.counters).entry(group.into()).or_default().entry(name.into()).or_default() +=
+            1;
+    }
+
+    /// Shows `work` in the timeline.
+    pub fn span<R>(
+        &self,
+        category: &'static str,
+        name: impl FnOnce() -> String,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        let Some(trace) = &self.trace else { return work() };
+        let start = SystemTime::now();
+        let result = work();
+        trace.add(category, name(), start);
+        result
+    }
+
+    /// Saves the statistics and the timeline, and keeps the cache within its limit. Only a
+    /// timeline that cannot be written is an error.
+    pub fn finish(self, command_name: &str) -> io::Result<()> {
+        halt_if_interrupted();
+        if let Some(store) = self.cache.store() {
+            let _ = store.settle_accounts(std::mem::take(&mut locked(&self.counters)));
+        }
+        self.trace.map_or(Ok(()), |trace| trace.save(command_name))
+    }
+}
+
+impl Slot<'_> {
+    pub fn run(&self, job: &Job) -> io::Result<Finished> {
+        self.engine.span("job", || job.name.clone(), || job.capture())
+    }
+}
+
+/// A panic in one thread ends the process; until then the others may go on with the data.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,140 @@
+//! What a result depends on in the file system, and whether that still holds.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::Miss;
+use crate::digest::Digest;
+use crate::stamp::{Epoch, Stamp};
+
+/// Hashing less than this costs less than storing new stamps.
+const WORTH_RESTAMPING: u64 = 1 << 20;
+
+/// The files that a job read, and the files whose absence it relied on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inputs {
+    pub files: Vec<InputFile>,
+    pub(crate) absences: Vec<Absences>,
+    pub(crate) watched: Vec<Watched>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputFile {
+    #[serde(with = "path_bytes")]
+    pub path: PathBuf,
+    pub role: Role,
+    pub digest: Digest,
+    /// While the file has this stamp it need not be read.
+    pub(crate) stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    Source,
+    SystemHeader,
+    /// Part of the compiler, or named by an option. Dependency files leave these out.
+    Tool,
+}
+
+/// Names that one folder does not have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Absences {
+    #[serde(with = "path_bytes")]
+    pub folder: PathBuf,
+    /// While the folder has this stamp it has gained no entry.
+    pub stamp: Option<Stamp>,
+    /// Each ends in a NUL. A name stands for a file; with a final slash, for a folder.
+    #[serde(with = "serde_bytes")]
+    pub names: Vec<u8>,
+}
+
+/// A path at which nothing at all may change: a folder that was listed, say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Watched {
+    #[serde(with = "path_bytes")]
+    pub path: PathBuf,
+    /// `None` if there was nothing.
+    pub stamp: Option<Stamp>,
+}
+
+pub(crate) enum Checked {
+    Current,
+    /// The contents are the same, but finding that out was slow. These stamps make it quick again.
+    Restamped(Inputs),
+}
+
+impl Inputs {
+    /// Whether everything is still as it was recorded.
+    pub fn hold(&self, epoch: &Epoch) -> bool {
+        self.check(epoch).is_ok()
+    }
+
+    pub(crate) fn check(&self, epoch: &Epoch) -> Result<Checked, Miss> {
+        let mut new_stamps = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            let status = fs::metadata(&file.path).ok().filter(Metadata::is_file);
+            let stamp = Stamp::of(&status.ok_or_else(|| Miss::Removed(file.path.clone()))?);
+            if file.stamp == Some(stamp) {
+                continue;
+            }
+            if File::open(&file.path).and_then(Digest::of_reader).ok() != Some(file.digest) {
+                return Err(Miss::Changed(file.path.clone()));
+            }
+            new_stamps.extend(epoch.lasting(stamp).map(|stamp| (index, stamp)));
+        }
+        for absences in &self.absences {
+            absences.check()?;
+        }
+        if let Some(watched) =
+            self.watched.iter().find(|watched| stamp_at(&watched.path) != watched.stamp)
+        {
+            return Err(Miss::Changed(watched.path.clone()));
+        }
+
+        if new_stamps.iter().map(|(_, stamp)| stamp.size()).sum::<u64>() < WORTH_RESTAMPING {
+            return Ok(Checked::Current);
+        }
+        let mut restamped = self.clone();
+        for (index, stamp) in new_stamps {
+            restamped.files[index].stamp = Some(stamp);
+        }
+        Ok(Checked::Restamped(restamped))
+    }
+}
+
+impl Absences {
+    fn check(&self) -> Result<(), Miss> {
+        if self.stamp.is_some() && stamp_at(&self.folder) == self.stamp {
+            return Ok(());
+        }
+        for name in self.names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+            let path = self.folder.join(OsStr::from_bytes(name));
+            if fs::metadata(&path).is_ok_and(|status| status.is_dir() == name.ends_with(b"/")) {
+                return Err(Miss::Appeared(path));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn stamp_at(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().map(|status| Stamp::of(&status))
+}
+
+/// serde's own form of a path must be UTF-8.
+mod path_bytes {
+    use super::{OsStr, OsStrExt, Path, PathBuf};
+
+    pub fn serialize<S: serde::Serializer>(path: &Path, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'a, D: serde::Deserializer<'a>>(from: D) -> Result<PathBuf, D::Error> {
+        <&[u8] as serde::Deserialize>::deserialize(from)
+            .map(|bytes| OsStr::from_bytes(bytes).into())
+    }
+}

@@ -1,0 +1,196 @@
+//! What must be undone if a signal ends the process: children and temporary files.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::engine::locked;
+
+/// How long children get to tidy up after themselves.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Set in the handler itself: Ctrl-C reaches the children too, and their deaths must not be
+/// reported as failures.
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static CHILDREN: Mutex<Vec<i32>> = Mutex::new(Vec::new());
+static TEMPORARIES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static SLOTS_HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// From now on SIGINT, SIGTERM and SIGHUP stop all children, return their jobserver tokens and
+/// remove all temporary files before they end the process.
+pub fn clean_up_on_signals() -> io::Result<()> {
+    let signals: Vec<_> =
+        [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&s| !is_ignored(s)).collect();
+    let mut arrivals = signal_hook::iterator::Signals::new(&signals)?;
+    for signal in signals {
+        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
+    }
+    // With a handler, a write past `ulimit -f` fails like one to a full disk.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    std::thread::Builder::new().spawn(move || arrivals.forever().for_each(end_by)).map(drop)
+}
+
+/// As under `nohup`.
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+fn end_by(signal: i32) {
+    INTERRUPTED.store(true, Ordering::SeqCst);
+    for stop in [Signal::TERM, Signal::KILL] {
+        let victims = with_descendants(locked(&CHILDREN).clone());
+        for pid in victims.iter().copied().filter_map(Pid::from_raw) {
+            let _ = kill_process(pid, stop);
+        }
+        let alive = |&pid: &i32| process_status(pid).is_some_and(|status| status.state != 'Z');
+        let deadline = Instant::now() + GRACE;
+        while Instant::now() < deadline
+            && (SLOTS_HELD.load(Ordering::SeqCst) > 0 || victims.iter().any(alive))
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    // The lock is kept, so that no thread makes another.
+    let temporaries = locked(&TEMPORARIES);
+    temporaries.iter().for_each(|path| remove(path));
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
+    std::process::exit(128 + signal);
+}
+
+pub(crate) fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::SeqCst)
+}
+
+/// After a signal, waits for the thread that is ending the process.
+pub(crate) fn halt_if_interrupted() {
+    while is_interrupted() {
+        std::thread::park();
+    }
+}
+
+/// Makes a signal wait until this is dropped. A thread that gives one up after a signal halts.
+pub(crate) struct HeldSlot(());
+
+impl HeldSlot {
+    pub fn new() -> Self {
+        SLOTS_HELD.fetch_add(1, Ordering::SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for HeldSlot {
+    fn drop(&mut self) {
+        SLOTS_HELD.fetch_sub(1, Ordering::SeqCst);
+        halt_if_interrupted();
+    }
+}
+
+/// Starts a child that a signal will stop, and lets `wait` see it to its end.
+pub(crate) fn supervise<T>(
+    command: &mut Command,
+    wait: impl FnOnce(Child) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut children = locked(&CHILDREN);
+    if is_interrupted() {
+        return Err(io::ErrorKind::Interrupted.into());
+    }
+    let child = command.spawn()?;
+    let pid = child.id() as i32;
+    children.push(pid);
+    drop(children);
+    let result = wait(child);
+    locked(&CHILDREN).retain(|&other| other != pid);
+    result
+}
+
+/// A file or folder that is removed when this is dropped or a signal arrives.
+pub(crate) struct Temporary(PathBuf);
+
+impl Temporary {
+    pub fn folder_in(parent: &Path) -> io::Result<Self> {
+        let mut temporaries = locked(&TEMPORARIES);
+        let mut builder = tempfile::Builder::new();
+        let path = builder
+            .prefix("fatcc-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)?
+            .keep();
+        temporaries.push(path.clone());
+        Ok(Self(path))
+    }
+
+    /// `mode` is narrowed by the umask.
+    pub fn file_in(folder: &Path, mode: u32) -> io::Result<(Self, File)> {
+        let mut temporaries = locked(&TEMPORARIES);
+        let create = |path: &Path| {
+            use std::os::unix::fs::OpenOptionsExt;
+            File::options().read(true).write(true).create_new(true).mode(mode).open(path)
+        };
+        let (file, path) =
+            tempfile::Builder::new().prefix(".fatcc-").make_in(folder, create)?.keep()?;
+        temporaries.push(path.clone());
+        Ok((Self(path), file))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        remove(&self.0);
+        locked(&TEMPORARIES).retain(|path| *path != self.0);
+    }
+}
+
+fn remove(path: &Path) {
+    if fs::remove_file(path).is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
+        // Another thread may be putting a last file into the folder.
+        let _ = (0..10).find(|_| fs::remove_dir_all(path).is_ok());
+    }
+}
+
+pub(crate) struct ProcessStatus {
+    pub state: char,
+    parent: i32,
+}
+
+pub(crate) fn process_status(pid: i32) -> Option<ProcessStatus> {
+    let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    let mut fields = text.rsplit_once(')')?.1.split_whitespace();
+    Some(ProcessStatus {
+        state: fields.next()?.chars().next()?,
+        parent: fields.next()?.parse().ok()?,
+    })
+}
+
+/// clang's driver does not pass a signal on to its own children. A process group would reach
+/// them, but would take them out of the reach of the terminal's Ctrl-Z.
+fn with_descendants(mut pids: Vec<i32>) -> Vec<i32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let parents: Vec<(i32, i32)> =
+        all.filter_map(|pid| Some((pid, process_status(pid)?.parent))).collect();
+    let mut next = 0;
+    while let Some(&ancestor) = pids.get(next) {
+        pids.extend(parents.iter().filter(|&&(_, parent)| parent == ancestor).map(|&(pid, _)| pid));
+        next += 1;
+    }
+    pids
+}

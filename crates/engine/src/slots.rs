@@ -1,0 +1,159 @@
+//! Decides when one more process may run.
+
+use std::collections::VecDeque;
+use std::num::NonZero;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
+
+use crate::digest::Key;
+use crate::engine::locked;
+use crate::lock::Lock;
+
+/// Whom this process shares the cores with.
+pub enum Sharing {
+    /// Whatever else runs under this jobserver.
+    Make(Client),
+    /// All of the user's fatcc processes.
+    Machine,
+    /// Unknown others, who count on this process running one job at a time.
+    Serial,
+}
+
+impl Sharing {
+    /// Looks for make's jobserver.
+    ///
+    /// # Safety
+    /// Call it before the process opens any file: `MAKEFLAGS` may name descriptors that make has
+    /// closed, and whose numbers would by then mean something else.
+    #[allow(unsafe_code)]
+    pub unsafe fn from_environment() -> Self {
+        // SAFETY: the caller vouches that the descriptors, if they are open, were inherited.
+        match unsafe { Client::from_env_ext(true) }.client {
+            Ok(client) => Self::Make(client),
+            Err(error) => match error.kind() {
+                FromEnvErrorKind::NoEnvVar | FromEnvErrorKind::NoJobserver => Self::Machine,
+                _ => Self::Serial,
+            },
+        }
+    }
+}
+
+pub(crate) struct Slots {
+    sharing: Sharing,
+    limit: usize,
+    cores: OnceLock<usize>,
+    token_reader: OnceLock<Option<HelperThread>>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    running: usize,
+    /// Waiters are served in order.
+    queue: VecDeque<u64>,
+    next_ticket: u64,
+    /// From the jobserver. The first job runs on the token that make holds for this process.
+    tokens: Vec<Acquired>,
+    token_requested: bool,
+}
+
+/// Permission to run one process.
+pub(crate) struct Permit<'a> {
+    slots: &'a Slots,
+    core: Option<Lock>,
+}
+
+impl Slots {
+    pub fn new(sharing: Sharing, limit: Option<NonZero<usize>>) -> Self {
+        let limit = match sharing {
+            Sharing::Serial => 1,
+            _ => limit.map_or(usize::MAX, NonZero::get),
+        };
+        let (cores, token_reader, shared) = Default::default();
+        Self { sharing, limit, cores, token_reader, shared }
+    }
+
+    pub fn cores(&self) -> usize {
+        *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+    }
+
+    pub fn acquire(&self) -> Permit<'_> {
+        let mut state = locked(&self.shared.state);
+        let ticket = state.next_ticket;
+        state.next_ticket += 1;
+        state.queue.push_back(ticket);
+        while state.queue.front() != Some(&ticket) || !self.may_start(&mut state) {
+            state = self.shared.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        state.running += 1;
+        let mut core = None;
+        if let Sharing::Machine = self.sharing {
+            drop(state);
+            core = Some(self.take_core());
+            state = locked(&self.shared.state);
+        }
+        state.queue.pop_front();
+        self.shared.changed.notify_all();
+        Permit { slots: self, core }
+    }
+
+    fn may_start(&self, state: &mut State) -> bool {
+        if state.running >= self.limit {
+            return false;
+        }
+        let Sharing::Make(client) = &self.sharing else { return true };
+        if state.running <= state.tokens.len() {
+            return true;
+        }
+        if !std::mem::replace(&mut state.token_requested, true) {
+            let shared = Arc::clone(&self.shared);
+            let receive = move |token: std::io::Result<Acquired>| {
+                let mut state = locked(&shared.state);
+                // After an error no more are requested, and the jobs share the tokens at hand.
+                state.token_requested = token.is_err();
+                state.tokens.extend(token);
+                shared.return_spare_tokens(state);
+            };
+            let reader =
+                self.token_reader.get_or_init(|| client.clone().into_helper_thread(receive).ok());
+            reader.iter().for_each(HelperThread::request_token);
+        }
+        false
+    }
+
+    fn take_core(&self) -> Lock {
+        let cores: Vec<_> = (0..self.cores())
+            .map(|core| Key::new("core").text(core.to_string()).finish())
+            .collect();
+        cores.iter().find_map(|&core| Lock::try_take(core)).unwrap_or_else(|| {
+            // One waiter watches all the cores and the rest watch that one, which keeps a
+            // large machine with many waiters quiet.
+            let _turn = Lock::take_any(&[Key::new("turn").text(cores.len().to_string()).finish()]);
+            Lock::take_any(&cores)
+        })
+    }
+}
+
+impl Shared {
+    fn return_spare_tokens(&self, mut state: MutexGuard<State>) {
+        let needed = (state.running + state.queue.len().min(1)).saturating_sub(1);
+        state.tokens.truncate(needed);
+        self.changed.notify_all();
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.core = None;
+        let mut state = locked(&self.slots.shared.state);
+        state.running -= 1;
+        self.slots.shared.return_spare_tokens(state);
+    }
+}
