@@ -1,0 +1,265 @@
+//! A compiler command line, read as hipcc 7 reads it.
+
+mod options;
+pub(crate) mod response;
+
+use std::ffi::{OsStr, OsString};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::options::Kind;
+use self::options::Shape;
+use crate::bytes::Word;
+use crate::depfile;
+use crate::error::{Error, Result};
+use crate::settings::variable;
+use crate::targets::Choice;
+
+/// Where the compile stops. The earliest stop that is asked for wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mode {
+    Query,
+    Dependencies,
+    Preprocess,
+    Check,
+    Assembly,
+    Object,
+    #[default]
+    Link,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Sides {
+    #[default]
+    Both,
+    Host,
+    Device,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Request {
+    /// Inputs, and the options that clang is to see, in the user's order.
+    pub arguments: Vec<Argument>,
+    pub mode: Mode,
+    pub sides: Sides,
+    pub output: Option<PathBuf>,
+    pub targets: Vec<Choice>,
+    pub dependencies: DependencyOptions,
+    pub compress: bool,
+    pub compression_level: Option<i32>,
+    pub job_limit: Option<NonZero<usize>>,
+    pub dry_run: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Argument {
+    Option(Kind, Vec<OsString>),
+    Input(Input),
+}
+
+#[derive(Debug)]
+pub(crate) struct Input {
+    pub path: PathBuf,
+    /// For clang's `-x`. `None` leaves it to clang, which goes by the extension.
+    pub language: Option<OsString>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct DependencyOptions {
+    pub wanted: bool,
+    pub system_headers: bool,
+    pub file: Option<PathBuf>,
+    /// Escaped for make.
+    pub targets: Vec<Vec<u8>>,
+    pub phony_targets: bool,
+    pub missing_are_generated: bool,
+}
+
+impl Input {
+    pub fn is_hip(&self) -> bool {
+        self.language.as_deref() == Some("hip".as_ref())
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    fn new(path: PathBuf, stated: Option<&OsStr>) -> Self {
+        let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
+        let name = path.file_name().unwrap_or_default();
+        let is_binary = ["o", "obj", "a", "lo", "so"].contains(&extension)
+            || (crate::bytes::contains(name.bytes(), ".so.")
+                && extension.parse::<u32>().is_ok());
+        let cxx_is_hip = || variable("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0");
+        let language = match (stated, extension) {
+            _ if is_binary => None,
+            (Some(language), _) => Some(language),
+            (None, "hip") => Some("hip".as_ref()),
+            (None, "cpp" | "cxx" | "cc" | "C" | "cu" | "cuh") if cxx_is_hip() => {
+                Some("hip".as_ref())
+            }
+            (None, "c") => Some("c".as_ref()),
+            (None, _) => (path == Path::new("-")).then_some("hip".as_ref()),
+        };
+        Self { language: language.map(OsStr::to_owned), path }
+    }
+}
+
+impl Request {
+    pub fn parse(args: Vec<OsString>) -> Result<Self> {
+        let mut request = Request::default();
+        let mut language: Option<OsString> = None;
+        let mut args = response::expand(args)?.into_iter().filter(|word| !word.is_empty());
+        let mut only_inputs = false;
+        while let Some(word) = args.next() {
+            if word == "--" && !only_inputs {
+                only_inputs = true;
+            } else if word == "-" || !word.begins("-") {
+                request
+                    .arguments
+                    .push(Argument::Input(Input::new(word.into(), language.as_deref())));
+            } else if only_inputs {
+                request.arguments.push(Argument::Input(Input::new(
+                    Path::new(".").join(word),
+                    language.as_deref(),
+                )));
+            } else {
+                let (kind, shape, rest) = options::recognise(&word);
+                let mut value = rest.to_owned();
+                let mut words = vec![word.clone()];
+                if matches!(shape, Shape::Separate | Shape::JoinedAndSeparate)
+                    || (shape == Shape::JoinedOrSeparate && rest.is_empty())
+                {
+                    value = args.next().ok_or_else(|| {
+                        Error::user(
+                            format!("{} has no value", word.display()),
+                            "put the value after it",
+                        )
+                    })?;
+                    words.push(value.clone());
+                }
+                match kind {
+                    Kind::Language => language = Some(value).filter(|value| value != "none"),
+                    _ => request.add_option(kind, words, value)?,
+                }
+            }
+        }
+        if request.inputs().next().is_none() && !request.has_kind(Kind::Linker) {
+            request.mode = Mode::Query;
+        } else if request.sides == Sides::Device {
+            request.mode = request.mode.min(Mode::Object);
+        }
+        Ok(request)
+    }
+
+    fn add_option(&mut self, kind: Kind, mut words: Vec<OsString>, value: OsString) -> Result<()> {
+        let dependencies = &mut self.dependencies;
+        match kind {
+            Kind::Stops(mode) => self.mode = self.mode.min(mode),
+            Kind::Query => self.mode = Mode::Query,
+            Kind::DeviceOnly => {
+                self.sides = Sides::Device;
+                words = vec!["--cuda-device-only".into()];
+            }
+            Kind::HostOnly => self.sides = Sides::Host,
+            Kind::BothSides => self.sides = Sides::Both,
+            Kind::Output => self.output = Some(value.into()),
+            Kind::AddTargets => self.targets.push(Choice::Add(value.to_string_lossy().into())),
+            Kind::RemoveTargets => {
+                self.targets.push(Choice::Remove(value.to_string_lossy().into()))
+            }
+            Kind::Dependencies { system, only } => {
+                (dependencies.wanted, dependencies.system_headers) = (true, system);
+                self.mode = self.mode.min(if only { Mode::Dependencies } else { Mode::Link });
+            }
+            Kind::DependenciesTo { system } => {
+                (dependencies.wanted, dependencies.system_headers) = (true, system);
+                dependencies.file = Some(value.into());
+            }
+            Kind::DependencyFile => dependencies.file = Some(value.into()),
+            Kind::DependencyTarget { quoted: true } => {
+                dependencies.targets.push(depfile::escape(value.bytes()))
+            }
+            Kind::DependencyTarget { quoted: false } => {
+                dependencies.targets.push(value.bytes().to_vec())
+            }
+            Kind::PhonyTargets => dependencies.phony_targets = true,
+            Kind::MissingHeadersAreGenerated => dependencies.missing_are_generated = true,
+            Kind::Compress(compress) => self.compress = compress,
+            Kind::CompressionLevel => self.compression_level = Some(number(&words[0], &value)?),
+            Kind::Jobs if value == "jobserver" => {}
+            Kind::Jobs => self.job_limit = Some(number(&words[0], &value)?),
+            Kind::DryRun => self.dry_run = true,
+            Kind::General | Kind::Linker | Kind::NeedsDriver | Kind::Language => {}
+        }
+        self.arguments.push(Argument::Option(kind, words));
+        Ok(())
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Input(input) => Some(input),
+            Argument::Option(..) => None,
+        })
+    }
+
+    pub fn options(&self) -> impl DoubleEndedIterator<Item = (Kind, &[OsString])> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Option(kind, words) => Some((*kind, words.as_slice())),
+            Argument::Input(_) => None,
+        })
+    }
+
+    /// The first word of each option.
+    pub fn flags(&self) -> impl DoubleEndedIterator<Item = &OsStr> {
+        self.options().map(|(_, words)| words[0].as_os_str())
+    }
+
+    pub fn has_kind(&self, wanted: Kind) -> bool {
+        self.options().any(|(kind, _)| kind == wanted)
+    }
+
+    pub fn has_flag_starting(&self, prefixes: &[&str]) -> bool {
+        self.flags().any(|flag| prefixes.iter().any(|prefix| flag.begins(prefix)))
+    }
+
+    /// The value of the last `prefix=value`.
+    pub fn last_value(&self, prefix: &str) -> Option<&OsStr> {
+        self.flags().rev().find_map(|flag| flag.after(prefix))
+    }
+
+    /// Whether the user has chosen an optimisation level, or debugging.
+    pub fn chooses_optimisation(&self) -> bool {
+        const DEBUGGING: [&str; 9] =
+            ["-g1", "-g2", "-g3", "-ggdb", "-gdwarf", "-glldb", "-gline-", "-gmlt", "--debug"];
+        self.options().any(|(_, words)| {
+            let flag = if words[0].begins("-Xarch_") { &words[1] } else { &words[0] };
+            flag == "-g"
+                || flag.begins("-O")
+                || flag.begins("--optimize")
+                || DEBUGGING.iter().any(|start| flag.begins(start))
+        })
+    }
+
+    pub fn colour(&self) -> Option<bool> {
+        self.flags().rev().find_map(|flag| match flag.to_str()? {
+            "-fcolor-diagnostics" | "-fdiagnostics-color" | "-fdiagnostics-color=always" => {
+                Some(Some(true))
+            }
+            "-fno-color-diagnostics" | "-fno-diagnostics-color" | "-fdiagnostics-color=never" => {
+                Some(Some(false))
+            }
+            "-fdiagnostics-color=auto" => Some(None),
+            _ => None,
+        })?
+    }
+}
+
+fn number<T: std::str::FromStr>(option: &OsStr, value: &OsStr) -> Result<T> {
+    value.to_str().and_then(|text| text.parse().ok()).ok_or_else(|| {
+        Error::user(
+            format!("invalid value in {}", option.display()),
+            "give a whole number from 1 up",
+        )
+    })
+}

@@ -1,0 +1,120 @@
+//! Response files, read as LLVM reads them. That is not as a shell would: a backslash escapes
+//! inside single quotes too, and nothing is expanded.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use crate::bytes::Word;
+use crate::error::{Error, Result};
+
+const MAX_DEPTH: usize = 64;
+const MAX_FILES: usize = 100_000;
+const MAX_BYTES: u64 = 64 << 20;
+
+/// Replaces each `@file` by the file's arguments. As in clang, `@name` stays as it is if there is
+/// no such file, and nested names are relative to the working directory.
+pub(crate) fn expand(args: Vec<OsString>) -> Result<Vec<OsString>> {
+    let mut expansion = Expansion { args: Vec::new(), files: 0, bytes: 0 };
+    expansion.add(args, 0)?;
+    Ok(expansion.args)
+}
+
+struct Expansion {
+    args: Vec<OsString>,
+    files: usize,
+    bytes: u64,
+}
+
+impl Expansion {
+    fn add(&mut self, args: Vec<OsString>, depth: usize) -> Result<()> {
+        for arg in args {
+            match arg
+                .after("@")
+                .map(|name| self.read(Path::new(name), depth))
+                .transpose()?
+                .flatten()
+            {
+                Some(text) => self.add(split(&text), depth + 1)?,
+                None => self.args.push(arg),
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, path: &Path, depth: usize) -> Result<Option<Vec<u8>>> {
+        let refuse = |why: String, remedy: &str| {
+            Err(Error::user(format!("response file {}: {why}", path.display()), remedy))
+        };
+        let mut text = Vec::new();
+        match File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1 - self.bytes).read_to_end(&mut text))
+        {
+            Ok(len) => self.bytes += len as u64,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => {
+                return refuse(
+                    error.to_string(),
+                    "@ must be followed by the name of a readable file",
+                );
+            }
+        }
+        self.files += 1;
+        if depth >= MAX_DEPTH {
+            return refuse(
+                format!("includes itself, or is nested more than {MAX_DEPTH} deep"),
+                "remove the @ that leads back to it",
+            );
+        }
+        if self.files > MAX_FILES || self.bytes > MAX_BYTES {
+            let why = format!(
+                "with it the command has more than {MAX_FILES} response files or {} MiB",
+                MAX_BYTES >> 20
+            );
+            return refuse(why, "check that it holds arguments, and is not included many times");
+        }
+        if text.contains(&0) {
+            return refuse("holds NUL bytes".into(), "save it as UTF-8, not UTF-16");
+        }
+        Ok(Some(text))
+    }
+}
+
+pub(crate) fn split(text: &[u8]) -> Vec<OsString> {
+    // Without this, a line that ends in a backslash would mean something else after CRLF.
+    let text =
+        crate::bytes::replace(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text), b"\r\n", b"\n");
+    let mut args = Vec::new();
+    let mut word = Vec::new();
+    let mut quote = None;
+    let mut bytes = text.into_iter();
+    while let Some(byte) = bytes.next() {
+        match (byte, quote) {
+            (b'\\', _) => word.push(bytes.next().unwrap_or(byte)),
+            (_, Some(open)) if byte == open => quote = None,
+            (b'"' | b'\'', None) => quote = Some(byte),
+            (b' ' | b'\t' | b'\r' | b'\n', None) => args.push(std::mem::take(&mut word)),
+            _ => word.push(byte),
+        }
+    }
+    args.push(word);
+    args.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+}
+
+/// The text of a response file that [`split`] and LLVM read as `args`.
+pub(crate) fn join(args: &[OsString]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for arg in args {
+        text.push(b'"');
+        for &byte in arg.bytes() {
+            if b"\"\\\n".contains(&byte) {
+                text.push(b'\\');
+            }
+            text.push(byte);
+        }
+        text.extend(b"\"\n");
+    }
+    text
+}

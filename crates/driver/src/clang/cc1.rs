@@ -1,0 +1,190 @@
+//! A `clang -cc1` command, as options that can be left out by class.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use fatcc_engine::Key;
+use serde::{Deserialize, Serialize};
+
+use super::cc1_options::{self, Class, Effect};
+use super::listing::Command;
+use crate::bytes::{Word, os, words};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cc1 {
+    program: OsString,
+    pub options: Vec<Cc1Option>,
+    language: OsString,
+    input: OsString,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cc1Option {
+    pub name: OsString,
+    separate_value: Option<OsString>,
+    pub class: Class,
+    effects: Vec<Effect>,
+}
+
+impl Cc1Option {
+    /// The value, however it was attached.
+    pub fn value(&self) -> &OsStr {
+        match (&self.separate_value, self.class) {
+            (Some(value), _) => value,
+            (None, Class::Macro | Class::Search(_)) => os(&self.name.bytes()[2..]),
+            (None, _) => self.name.around(b'=').map_or(OsStr::new(""), |(_, value)| value),
+        }
+    }
+
+    /// The name that a `-D` or `-U` defines or removes.
+    pub fn macro_name(&self) -> &[u8] {
+        self.value().bytes().split(|byte| b"=(".contains(byte)).next().unwrap_or_default()
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &OsString> {
+        [&self.name].into_iter().chain(&self.separate_value)
+    }
+
+    /// Whether the option may name a file that is neither in the dependency file nor among
+    /// [`Cc1::named_files`].
+    fn has_unknown_file(&self) -> bool {
+        match self.class {
+            // The sysroot stands for the `=`; a file in place of a folder is a header map.
+            Class::Search(_) => self.value().begins("=") || Path::new(self.value()).is_file(),
+            Class::Other if self.name == "-mllvm" => {
+                self.value().around(b'=').is_some_and(|(name, value)| {
+                    let is_number = value.to_str().is_some_and(|text| text.parse::<f64>().is_ok());
+                    let names_place = ["file", "path", "dir", "output"]
+                        .iter()
+                        .any(|end| name.bytes().ends_with(end.as_bytes()));
+                    names_place
+                        || (!is_number && value.bytes().iter().any(|byte| b"/.".contains(byte)))
+                })
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Cc1 {
+    /// `None` if the command is not `clang -cc1 … -x LANGUAGE INPUT`.
+    pub fn parse(command: &Command) -> Option<Self> {
+        let [first, words @ .., x, language, input] = command.args.as_slice() else { return None };
+        (first == "-cc1" && x == "-x").then(|| {
+            let (language, input) = (language.clone(), input.clone());
+            Self { program: command.program.clone().into(), options: Vec::new(), language, input }
+                .with(words.to_vec())
+        })
+    }
+
+    pub fn with(mut self, words: Vec<OsString>) -> Self {
+        let mut words = words.into_iter().peekable();
+        while let Some(name) = words.next() {
+            let (class, effects) = cc1_options::describe(name.bytes());
+            let takes_any = cc1_options::value_follows(name.bytes());
+            let separate_value = words.next_if(|next| takes_any || !next.begins("-"));
+            self.options.push(Cc1Option { name, separate_value, class, effects: effects.to_vec() });
+        }
+        self
+    }
+
+    pub fn without(&self, unwanted: impl Fn(&Cc1Option) -> bool) -> Self {
+        let options = self.options.iter().filter(|option| !unwanted(option)).cloned().collect();
+        Self {
+            program: self.program.clone(),
+            options,
+            language: self.language.clone(),
+            input: self.input.clone(),
+        }
+    }
+
+    /// The same options, to produce something else.
+    pub fn with_action(&self, action: Vec<OsString>) -> Self {
+        self.without(|option| option.class == Class::Action).with(action)
+    }
+
+    /// Stops after the front end, with bitcode from which the back end gives the same code.
+    pub fn front_end_only(&self) -> Self {
+        self.with_action(words!["-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes"])
+    }
+
+    pub fn reading(self, language: &str, input: impl AsRef<OsStr>) -> Self {
+        Self { language: language.into(), input: input.as_ref().into(), ..self }
+    }
+
+    pub fn program(&self) -> &Path {
+        Path::new(&self.program)
+    }
+
+    pub fn input(&self) -> &Path {
+        Path::new(&self.input)
+    }
+
+    pub fn of_class(&self, class: Class) -> impl Iterator<Item = &Cc1Option> {
+        self.options.iter().filter(move |option| option.class == class)
+    }
+
+    /// The last option that starts like this.
+    pub fn find(&self, prefix: &str) -> Option<&Cc1Option> {
+        self.options.iter().rfind(|option| option.name.begins(prefix))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.options.iter().any(|option| option.name == name)
+    }
+
+    /// The first option with this effect.
+    pub fn causing(&self, effect: Effect) -> Option<&Cc1Option> {
+        self.options.iter().find(|option| option.effects.contains(&effect))
+    }
+
+    /// An option that fatcc cannot follow.
+    pub fn unsupported(&self) -> Option<&Cc1Option> {
+        let is_sarif = |option: &&Cc1Option| {
+            option.name == "-fdiagnostics-format" && option.value() == "sarif"
+        };
+        self.causing(Effect::Unsupported)
+            .or_else(|| self.options.iter().find(is_sarif))
+            .or_else(|| self.options.iter().find(|option| option.has_unknown_file()))
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.has("-fcuda-is-device")
+    }
+
+    pub fn is_optimised(&self) -> bool {
+        self.find("-O").is_some_and(|level| level.name != "-O0")
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.find("-debug-info-kind=").is_some()
+    }
+
+    /// Every existing file that an option names. Whether clang reads it is not known for all
+    /// options, so all count as inputs.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let options = self
+            .options
+            .iter()
+            .filter(|option| matches!(option.class, Class::Library | Class::Other));
+        let values = options.flat_map(|option| {
+            let value = option.value();
+            [Some(value), value.around(b'=').map(|(_, inner)| inner)]
+        });
+        values.flatten().map(PathBuf::from).filter(|path| path.is_file()).collect()
+    }
+
+    pub fn add_to(&self, key: Key) -> Key {
+        key.texts(self.options.iter().flat_map(Cc1Option::words))
+            .text(&self.language)
+            .text(&self.input)
+    }
+
+    /// The arguments, with messages in colour.
+    pub fn args(&self, output: &Path) -> Vec<OsString> {
+        let mut args = words!["-cc1"];
+        args.extend(self.options.iter().flat_map(Cc1Option::words).cloned());
+        args.extend(words!["-fcolor-diagnostics", "-o", output, "-x", self.language, self.input]);
+        args
+    }
+}

@@ -1,0 +1,90 @@
+//! The output of `clang -###`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use crate::bytes::{Word, contains, os};
+use crate::messages::without_colour;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Listing {
+    pub commands: Vec<Command>,
+    /// The driver's own warnings and errors.
+    pub messages: Vec<u8>,
+    /// Lines of the form `Label: value`, such as `InstalledDir: /usr/bin`.
+    facts: Vec<(String, PathBuf)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Command {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+}
+
+impl Listing {
+    pub fn parse(mut text: &[u8]) -> Self {
+        let mut listing = Self::default();
+        while !text.is_empty() {
+            let mut words = Vec::new();
+            while let Some(rest) = text.strip_prefix(b" \"") {
+                let word;
+                (word, text) = unquote(rest);
+                words.push(OsString::from_vec(word));
+            }
+            let line;
+            (line, text) =
+                text.split_at(memchr::memchr(b'\n', text).map_or(text.len(), |end| end + 1));
+            let plain = without_colour(line);
+            if !words.is_empty() {
+                listing.commands.push(Command { program: words.remove(0).into(), args: words });
+            } else if ["warning: ", "error: ", "note: "].iter().any(|level| contains(&plain, level))
+            {
+                listing.messages.extend(line);
+            } else if let Some((label, value)) = os(&plain).around(b':') {
+                listing
+                    .facts
+                    .push((label.to_string_lossy().into(), os(value.bytes().trim_ascii()).into()));
+            }
+        }
+        listing
+    }
+
+    pub fn has_errors(&self) -> bool {
+        contains(&self.messages, "error: ")
+    }
+
+    pub fn facts(&self, label: &str) -> impl Iterator<Item = &PathBuf> {
+        self.facts.iter().filter(move |(name, _)| name == label).map(|(_, value)| value)
+    }
+}
+
+fn unquote(mut text: &[u8]) -> (Vec<u8>, &[u8]) {
+    let mut word = Vec::new();
+    loop {
+        text = match text {
+            [b'"', rest @ ..] | rest @ [] => return (word, rest),
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => {
+                word.push(*byte);
+                rest
+            }
+        };
+    }
+}
+
+/// A command as `clang -###` prints it, which a shell can also run.
+pub(crate) fn quote(command: &Command) -> Vec<u8> {
+    let mut line = Vec::new();
+    for word in [command.program.bytes()].into_iter().chain(command.args.iter().map(Word::bytes)) {
+        line.extend(b" \"");
+        for &byte in word {
+            if b"\"\\$`".contains(&byte) {
+                line.push(b'\\');
+            }
+            line.push(byte);
+        }
+        line.push(b'"');
+    }
+    line.push(b'\n');
+    line
+}

@@ -1,0 +1,127 @@
+//! What the planners of one command share, and how they report.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::num::NonZero;
+
+use fatcc_engine::{Digest, Engine, Entry, Miss, Options, Sharing};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::headers::Sources;
+use crate::settings::{Settings, variable};
+
+/// The groups of counters that `fatcc cache stats` shows.
+pub mod statistics {
+    pub const HITS: &str = "hits";
+    pub const MISSES: &str = "misses";
+    pub const LEFT_TO_CLANG: &str = "left to clang";
+}
+
+pub(crate) struct Context {
+    pub engine: Engine,
+    pub sources: Sources,
+    explain: bool,
+    colour: bool,
+}
+
+/// One cacheable piece of work.
+#[derive(Clone, Copy)]
+pub(crate) struct Step<'a> {
+    /// What it is for, such as `k.hip [gfx90a]`.
+    pub subject: &'a str,
+    /// Its kind, by which it is counted.
+    pub kind: &'static str,
+}
+
+impl Display for Step<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.subject, self.kind)
+    }
+}
+
+impl Context {
+    /// `job_limit` and `colour` are what the command line asks for.
+    pub fn new(
+        settings: &Settings,
+        sharing: Sharing,
+        job_limit: Option<NonZero<usize>>,
+        colour: Option<bool>,
+    ) -> Self {
+        let store = match settings.cache {
+            true => settings.open_store().map_err(|error| error.to_string()),
+            false => Err("the cache is off".into()),
+        };
+        let job_limit = job_limit.into_iter().chain(settings.jobs).min();
+        let colour = colour.unwrap_or_else(|| {
+            std::io::stderr().is_terminal()
+                && variable("NO_COLOR").is_none()
+                && variable("TERM").is_some_and(|terminal| terminal != "dumb")
+        });
+        Self {
+            engine: Engine::new(Options {
+                store,
+                sharing,
+                job_limit,
+                trace: settings.trace.clone(),
+            }),
+            sources: Sources::default(),
+            explain: settings.explain,
+            colour,
+        }
+    }
+
+    pub fn has_cache(&self) -> bool {
+        self.engine.cache().store().is_some()
+    }
+
+    /// Asks the cache, and counts and explains the answer.
+    pub fn recall<T: DeserializeOwned>(&self, step: Step, key: Digest) -> Option<Entry<T>> {
+        let answer = self.engine.span(
+            "cache",
+            || format!("{step}: look up"),
+            || self.engine.cache().get(key),
+        );
+        self.tally(step, answer.as_ref().err());
+        answer.ok()
+    }
+
+    pub fn tally(&self, step: Step, miss: Option<&Miss>) {
+        self.engine
+            .count(if miss.is_some() { statistics::MISSES } else { statistics::HITS }, step.kind);
+        match miss {
+            Some(miss) => self.explain(step, format_args!("miss: {miss}")),
+            None => self.explain(step, "hit"),
+        }
+    }
+
+    pub fn remember<T: Serialize>(&self, step: Step, key: Digest, entry: &mut Entry<T>) {
+        let stored = self.engine.span(
+            "cache",
+            || format!("{step}: store"),
+            || self.engine.cache().put(key, entry),
+        );
+        if let Err(error) = stored {
+            self.explain(step, format_args!("not stored: {error}"));
+        }
+    }
+
+    pub fn left_to_clang(&self, subject: &str, reason: &str) {
+        self.engine.count(statistics::LEFT_TO_CLANG, reason);
+        self.explain(subject, format_args!("left to clang: {reason}"));
+    }
+
+    pub fn explain(&self, subject: impl Display, what: impl Display) {
+        if self.explain {
+            self.print(format!("fatcc: {subject}: {what}\n").as_bytes());
+        }
+    }
+
+    /// Prints a tool's messages, which are always kept in colour.
+    pub fn print(&self, messages: &[u8]) {
+        let _ = match self.colour {
+            true => std::io::stderr().write_all(messages),
+            false => std::io::stderr().write_all(&crate::messages::without_colour(messages)),
+        };
+    }
+}

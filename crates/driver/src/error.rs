@@ -1,0 +1,60 @@
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Something that the user can put right.
+    #[error("{cause}")]
+    User { cause: String, remedy: String },
+    /// A tool failed and has said why. This is the exit code to pass on.
+    #[error("a tool failed with exit code {0}")]
+    Reported(u8),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Binary(#[from] fatbin::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn user(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::User { cause: cause.into(), remedy: remedy.into() }
+    }
+
+    pub fn remedy(&self) -> Option<&str> {
+        match self {
+            Self::User { remedy, .. } => Some(remedy),
+            Self::Io(error) | Self::Binary(fatbin::Error::Io(error)) => match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Some("free some space on that disk; `fatcc cache clear` empties fatcc's cache")
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        if let Self::Reported(code) = self { *code } else { 1 }
+    }
+
+    /// The outcome of a tool that printed its own messages.
+    pub(crate) fn unless_success(tool: &str, status: ExitStatus) -> Result<()> {
+        match (status.code(), status.signal()) {
+            (Some(0), _) => Ok(()),
+            (Some(code), _) => Err(Self::Reported(code as u8)),
+            (None, signal) => Err(Self::user(
+                format!("{tool} was ended by signal {}", signal.unwrap_or_default()),
+                "signal 9 usually means that memory ran out; FATCC_JOBS=1 runs one compiler at a time",
+            )),
+        }
+    }
+}
+
+impl From<fatbin::TargetError> for Error {
+    fn from(error: fatbin::TargetError) -> Self {
+        Self::user(error.fault, error.remedy)
+    }
+}

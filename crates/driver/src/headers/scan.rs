@@ -1,0 +1,233 @@
+//! What one source file could make the compiler do, whichever way its conditions go.
+
+use std::ffi::OsString;
+
+use super::lexer::{Lexer, Token, logical_lines};
+use crate::bytes::{contains, os};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Include {
+    pub name: OsString,
+    pub quoted: bool,
+}
+
+/// A directive that comes before everything else in its file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Lead {
+    Include(Include),
+    /// `#define` of a plain name, or `#undef`.
+    Macro {
+        name: Vec<u8>,
+        line: Vec<u8>,
+    },
+    /// `#ifndef NAME` and `#define NAME`.
+    Guard(Vec<u8>),
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Scan {
+    pub lead: Vec<Lead>,
+    /// Every header that an `#include` or a `__has_include` names.
+    pub includes: Vec<Include>,
+    /// `#include MACRO`
+    pub computes_includes: bool,
+    /// Something that depends on files that neither this scan nor clang's list can name.
+    pub opaque: Option<&'static str>,
+    /// `.incbin` or `.include`, whose file the back end reads.
+    pub assembler_reads_files: bool,
+    pub reads_clock: bool,
+    /// A macro whose value would be another in a precompiled header.
+    pub asks_about_main_file: bool,
+    /// `push_macro` less `pop_macro`. A precompiled header loses that stack.
+    pub pushed_macros: i32,
+}
+
+impl Scan {
+    pub fn of(text: &[u8]) -> Self {
+        let text = logical_lines(text);
+        let mut scanner = Scanner {
+            lexer: Lexer { text: &text, position: 0 },
+            scan: Scan::default(),
+            leading: true,
+        };
+        scanner.file();
+        if contains(&text, "??=") || contains(&text, "??/\n") {
+            scanner.scan.opaque = Some("has trigraphs");
+        }
+        scanner.scan
+    }
+}
+
+struct Scanner<'a> {
+    lexer: Lexer<'a>,
+    scan: Scan,
+    leading: bool,
+}
+
+impl<'a> Scanner<'a> {
+    fn file(&mut self) {
+        while let Some(first) = self.lexer.next() {
+            match first {
+                Token::EndOfLine => {}
+                Token::Hash => self.directive(),
+                _ => {
+                    self.leading = false;
+                    self.note(first);
+                    while self.next_in_line().is_some() {}
+                }
+            }
+        }
+    }
+
+    fn next_in_line(&mut self) -> Option<Token<'a>> {
+        let token = self.lexer.next()?;
+        if token == Token::EndOfLine {
+            self.lexer.position -= 1;
+            return None;
+        }
+        self.note(token);
+        Some(token)
+    }
+
+    fn identifier(&mut self) -> &'a [u8] {
+        if let Some(Token::Identifier(name)) = self.next_in_line() { name } else { b"" }
+    }
+
+    /// Looks out for what matters wherever it stands.
+    fn note(&mut self, token: Token) {
+        let scan = &mut self.scan;
+        match token {
+            Token::Identifier(b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__") => {
+                scan.reads_clock = true
+            }
+            Token::Identifier(b"__BASE_FILE__" | b"__INCLUDE_LEVEL__") => {
+                scan.asks_about_main_file = true
+            }
+            Token::Identifier(b"incbin") => scan.assembler_reads_files = true,
+            Token::Identifier(b"push_macro") => scan.pushed_macros += 1,
+            Token::Identifier(b"pop_macro") => scan.pushed_macros -= 1,
+            Token::Literal(text) if text.len() > 8 => {
+                scan.assembler_reads_files |=
+                    contains(text, ".incbin") || contains(text, ".include");
+                scan.pushed_macros += i32::from(contains(text, "push_macro"))
+                    - i32::from(contains(text, "pop_macro"));
+            }
+            _ => {}
+        }
+    }
+
+    fn directive(&mut self) {
+        let start = self.lexer.position;
+        let was_leading = std::mem::take(&mut self.leading);
+        let mut lead = None;
+        match self.identifier() {
+            kind @ (b"include" | b"include_next" | b"import" | b"__include_macros") => {
+                match self.header_name() {
+                    Some(include) => lead = (kind == b"include").then_some(Lead::Include(include)),
+                    None => self.scan.computes_includes = true,
+                }
+            }
+            b"embed" => self.scan.opaque = Some("uses #embed"),
+            b"if" | b"elif" => self.expression(None),
+            b"ifndef" if was_leading => lead = self.guard(),
+            b"define" | b"undef" => {
+                let name = self.identifier();
+                let has_parameters = self.lexer.text.get(self.lexer.position) == Some(&b'(');
+                self.expression(Some(Definition { name, has_parameters }));
+                let line = || [b"#", &self.lexer.text[start..self.lexer.position]].concat();
+                lead = (was_leading && !has_parameters)
+                    .then(|| Lead::Macro { name: name.to_vec(), line: line() });
+            }
+            b"pragma" => match [self.identifier(), self.identifier()] {
+                [b"once", _] => self.leading = was_leading,
+                [b"GCC" | b"clang", b"dependency"] | [b"include_alias", _] => {
+                    self.scan.opaque = Some("has a pragma that names a file")
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        while self.next_in_line().is_some() {}
+        if was_leading && let Some(lead) = lead {
+            self.scan.lead.push(lead);
+            self.leading = true;
+        }
+    }
+
+    fn header_name(&mut self) -> Option<Include> {
+        let (name, quoted) = self.lexer.header_name()?;
+        let include = Include { name: os(name).into(), quoted };
+        self.scan.includes.push(include.clone());
+        Some(include)
+    }
+
+    /// After `#ifndef`: takes `NAME`, `#define NAME` if that is what follows.
+    fn guard(&mut self) -> Option<Lead> {
+        let name = self.identifier();
+        let mut ahead = self.lexer.clone();
+        let mut tokens = ahead.by_ref().skip_while(|&token| token == Token::EndOfLine);
+        let expected = [Token::Hash, Token::Identifier(b"define"), Token::Identifier(name)];
+        expected.iter().all(|&token| tokens.next() == Some(token)).then_some(())?;
+        self.lexer = ahead;
+        self.expression(Some(Definition { name, has_parameters: false }));
+        Some(Lead::Guard(name.to_vec()))
+    }
+
+    /// The rest of an `#if`, or of a `#define`.
+    fn expression(&mut self, definition: Option<Definition>) {
+        let mut after_defined = false;
+        while let Some(token) = self.next_in_line() {
+            match token {
+                Token::Identifier(b"__has_embed") if !after_defined => {
+                    self.scan.opaque = Some("uses __has_embed")
+                }
+                Token::Identifier(name)
+                    if is_probe(name) && !after_defined && !self.probe(name, definition) =>
+                {
+                    self.scan.opaque = Some("gives __has_include a name that a macro makes");
+                }
+                _ => {}
+            }
+            after_defined = token == Token::Identifier(b"defined")
+                || (after_defined && token == Token::Other(b'('));
+        }
+    }
+
+    /// After `__has_include` or a wrapper of it. False if the header cannot be told.
+    fn probe(&mut self, name: &[u8], definition: Option<Definition>) -> bool {
+        let defines_wrapper = definition.is_some_and(|definition| is_probe(definition.name));
+        if self.lexer.peek() != Some(Token::Other(b'(')) {
+            return defines_wrapper
+                || (definition.is_none() && !name.starts_with(b"__has_include"));
+        }
+        self.lexer.next();
+        match (self.header_name(), definition) {
+            (Some(_), None) => true,
+            // In a macro, a quoted name is relative to the file that uses the macro, and an
+            // angled one may hold a parameter.
+            (Some(include), Some(definition)) => !include.quoted && !definition.has_parameters,
+            // A wrapper that hands on its parameter is accounted for where it is used.
+            (None, _) => {
+                let mut ahead = self.lexer.clone();
+                let hands_on = matches!(
+                    [ahead.next(), ahead.next()],
+                    [Some(Token::Identifier(_)), Some(Token::Other(b')'))]
+                );
+                defines_wrapper
+                    && hands_on
+                    && definition.is_some_and(|definition| definition.has_parameters)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Definition<'a> {
+    name: &'a [u8],
+    has_parameters: bool,
+}
+
+/// Libraries wrap `__has_include` in macros such as `FMT_HAS_INCLUDE`.
+fn is_probe(name: &[u8]) -> bool {
+    name.windows(11).any(|part| part.eq_ignore_ascii_case(b"has_include"))
+}

@@ -1,0 +1,119 @@
+//! The compiler command: HIP sources to objects, fat binaries and programs.
+
+mod cuid;
+mod dependencies;
+mod invocation;
+mod package;
+mod pass;
+mod plan;
+mod show_plan;
+mod source;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+
+use fatcc_engine::{Sharing, Stamp, in_order, write_output};
+
+use self::invocation::Invocation;
+use self::source::{Source, remove_old_output};
+use crate::args::{Input, Mode, Request};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+
+/// Does what hipcc does for these arguments.
+pub fn compile(args: Vec<OsString>, settings: &Settings, sharing: Sharing) -> Result<()> {
+    let request = Request::parse(args)?;
+    check_output(&request)?;
+    let cx = Context::new(settings, sharing, request.job_limit, request.colour());
+    let result = Invocation::new(&cx, &request).and_then(|invocation| run(&invocation));
+    let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
+    if let Err(error) = cx.engine.finish(&format!("fatcc {}", inputs.join(" "))) {
+        let _ = writeln!(std::io::stderr(), "fatcc: warning: cannot write FATCC_TRACE: {error}");
+    }
+    result
+}
+
+/// Finds out before the compile, not after it, that its result would be lost or would destroy
+/// an input.
+fn check_output(request: &Request) -> Result<()> {
+    let Some(output) =
+        request.output.as_deref().filter(|_| !request.dry_run && request.mode != Mode::Query)
+    else {
+        return Ok(());
+    };
+    let stamp = |path: &Path| {
+        path.metadata().ok().filter(|status| status.is_file()).map(|status| Stamp::of(&status))
+    };
+    if let Some(existing) = stamp(output)
+        && request
+            .inputs()
+            .any(|input| stamp(&input.path).is_some_and(|input| input.is_same_file(&existing)))
+    {
+        return Err(Error::user(
+            format!("the output {} is also an input", output.display()),
+            "give -o another name",
+        ));
+    }
+    let folder = crate::headers::folder_of(output);
+    folder.join(".").metadata().map(drop).map_err(|error| {
+        Error::user(
+            format!("cannot write {}: {error}", output.display()),
+            format!("create the folder {} first", folder.display()),
+        )
+    })
+}
+
+fn run(invocation: &Invocation) -> Result<()> {
+    let Invocation { cx, request, toolchain, .. } = invocation;
+    if request.flags().any(|flag| flag == "--version")
+        && let Some(version) = toolchain.hip_version()
+    {
+        writeln!(std::io::stdout(), "HIP version: {version}\nfatcc {}", env!("CARGO_PKG_VERSION"))?;
+    }
+    let is_one_file_too_few = request.output.is_some()
+        && request.inputs().count() > 1
+        && (Mode::Preprocess..Mode::Link).contains(&request.mode);
+    if request.mode == Mode::Query || is_one_file_too_few || !request.inputs().any(Input::is_hip) {
+        return invocation.run_driver("clang", invocation.whole_args(|_| None));
+    }
+
+    let inputs: Vec<&Input> =
+        request.inputs().filter(|input| input.is_hip() || request.mode != Mode::Link).collect();
+    let mut uses = std::collections::HashMap::new();
+    let sources = inputs.iter().map(|input| {
+        let repeat = *uses.entry(&input.path).and_modify(|count| *count += 1).or_default();
+        Source::new(invocation, input, repeat)
+    });
+    let sources = sources.collect::<Result<Vec<_>>>()?;
+    if request.mode == Mode::Dependencies && !request.dry_run {
+        let rules = sources.iter().map(Source::dependency_rule).collect::<Result<Vec<_>>>()?;
+        let path = request
+            .dependencies
+            .file
+            .as_deref()
+            .or(request.output.as_deref())
+            .unwrap_or(Path::new("-"));
+        return Ok(write_output(path, |file| file.write_all(&rules.concat()))?);
+    }
+
+    // Sources finish in order, so that messages do. Like clang, go on after one that fails.
+    let mut result = Ok(());
+    let at_once = if sources.len() > 1 { cx.engine.cores() * 2 } else { 1 };
+    in_order(&sources, at_once, Source::start, |source, progress| {
+        let finished = progress.and_then(|progress| source.finish(progress));
+        if matches!(result, Ok(()) | Err(Error::Reported(_))) && finished.is_err() {
+            result = finished;
+        }
+    });
+    if request.mode != Mode::Link {
+        return result;
+    }
+    let object_of = |input: &Input| {
+        sources.iter().find(|source| std::ptr::eq(source.input, input))?.object.as_deref()
+    };
+    let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
+    result.inspect_err(|_| remove_old_output(output))?;
+    invocation.run_driver("the link", invocation.whole_args(object_of))
+}

@@ -1,0 +1,35 @@
+//! What `-###` prints.
+
+use std::path::{Path, PathBuf};
+
+use super::plan::{Packaging, Plan};
+use crate::bytes::{Word, words};
+use crate::clang::{Command, quote};
+
+/// The commands that the result is equal to, with comments for what fatcc does itself.
+pub(super) fn text(plan: &Plan, output: &Path) -> Vec<u8> {
+    let mut text = plan.messages.clone();
+    let embeds = matches!(plan.packaging, Packaging::FatBinary { .. });
+    for pass in &plan.passes {
+        text.extend(format!("# pass for {}\n", pass.name).bytes());
+        let file = |extension: &str| PathBuf::from(format!("{}.{extension}", pass.name));
+        let mut cc1 = pass.cc1.clone();
+        if embeds && !cc1.is_device() {
+            cc1 = cc1.with(words!["-fcuda-include-gpubinary", "fatbin"]);
+        }
+        text.extend(quote(&Command { program: cc1.program().into(), args: cc1.args(&file("o")) }));
+        if let Some(link) = &pass.link {
+            text.extend(quote(&Command {
+                program: link.program.clone().into(),
+                args: link.args(&file("o"), &file("co")),
+            }));
+        }
+    }
+    if let Packaging::FatBinary { entries, .. } | Packaging::Sections { entries } = &plan.packaging
+    {
+        let ids: Vec<_> = entries.iter().map(|entry| entry.id.as_str()).collect();
+        text.extend(format!("# fatcc bundles {}\n", ids.join(",")).bytes());
+    }
+    text.extend([b"# fatcc writes ", output.bytes(), b"\n"].concat());
+    text
+}

@@ -1,0 +1,218 @@
+//! One input of a command: compiled by fatcc's own plan if it is HIP and that is safe, else by clang.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fatbin::compressed;
+use fatcc_engine::{Artifact, write_output};
+
+use super::invocation::{Invocation, Purpose};
+use super::package::{self, Package};
+use super::pass::Unit;
+use super::plan::{Declined, Plan};
+use super::{cuid, dependencies, show_plan};
+use crate::args::{Input, Kind, Mode};
+use crate::clang::{self, DryRun, Listing};
+use crate::error::{Error, Result};
+
+pub(super) struct Source<'a> {
+    invocation: &'a Invocation<'a>,
+    pub input: &'a Input,
+    /// The object that the link will get, if the command links.
+    pub object: Option<PathBuf>,
+    cuid: Option<OsString>,
+    /// Every pass reads the source, and a pipe can be read only once.
+    stdin: Option<Artifact>,
+}
+
+/// How far a source has come when it must wait for its turn to print.
+pub(super) enum Progress {
+    Built(Package, PathBuf),
+    Shown(Vec<u8>),
+    LeftToClang(Declined),
+}
+
+impl<'a> Source<'a> {
+    /// `repeat` counts the earlier uses of the same path in the command.
+    pub fn new(invocation: &'a Invocation, input: &'a Input, repeat: usize) -> Result<Self> {
+        let engine = &invocation.cx.engine;
+        let mut source = Self {
+            invocation,
+            input,
+            object: None,
+            cuid: cuid::option(invocation.request, &input.path, repeat),
+            stdin: None,
+        };
+        if invocation.request.mode == Mode::Link {
+            let name =
+                Path::new(input.path.file_name().unwrap_or("source".as_ref())).with_extension("o");
+            source.object = Some(engine.scratch_folder()?.join(name));
+        }
+        if input.is_stdin() && input.is_hip() && !invocation.request.dry_run {
+            let copy = engine.scratch_folder()?.join("stdin");
+            io::copy(&mut io::stdin(), &mut fs_err::File::create(&copy)?)?;
+            source.stdin = Some(Artifact::open(copy)?);
+        }
+        Ok(source)
+    }
+
+    fn output(&self) -> Option<&Path> {
+        self.object.as_deref().or(self.invocation.request.output.as_deref())
+    }
+
+    fn name(&self) -> String {
+        self.input.path.display().to_string()
+    }
+
+    /// Does all that prints nothing, and so can go on beside other sources.
+    pub fn start(&self) -> Result<Progress> {
+        let Invocation { cx, request, toolchain, .. } = self.invocation;
+        let DryRun { plan, tools } = match self.plan()? {
+            Ok(planned) => planned,
+            Err(reason) => return Ok(Progress::LeftToClang(reason)),
+        };
+        let output = self.output().unwrap_or(Path::new(&plan.output)).to_owned();
+        if request.dry_run {
+            return Ok(Progress::Shown(show_plan::text(&plan, &output)));
+        }
+        let unit = Unit {
+            cx,
+            tools,
+            hip_root: toolchain.root.as_deref(),
+            stdin: self.stdin.as_ref(),
+            wants_dependencies: request.dependencies.wanted,
+        };
+        let compression = request
+            .compress
+            .then(|| request.compression_level.unwrap_or(compressed::DEFAULT_LEVEL));
+        Ok(Progress::Built(package::build(unit, &plan, compression), output))
+    }
+
+    fn plan(&self) -> Result<std::result::Result<DryRun<Plan>, Declined>> {
+        let Invocation { cx, request, toolchain, .. } = self.invocation;
+        let needs_driver = request.options().find(|&(kind, _)| kind == Kind::NeedsDriver);
+        let reason = match needs_driver {
+            _ if !self.input.is_hip() => "the input is not HIP".into(),
+            _ if request.mode < Mode::Assembly => "no code is generated".into(),
+            _ if !self.input.is_stdin() && !self.input.path.is_file() => {
+                "the input is not a regular file".into()
+            }
+            Some((_, words)) => format!("the option {}", words[0].display()),
+            None => {
+                // The name of a temporary object would keep the plan from being found again.
+                let output = self
+                    .object
+                    .as_deref()
+                    .and_then(Path::file_name)
+                    .map(Path::new)
+                    .or(self.output());
+                let args = self.invocation.compile_args(
+                    self.input,
+                    self.cuid.as_ref(),
+                    output,
+                    Purpose::Plan,
+                );
+                let recognise =
+                    |listing: &Listing| Plan::recognise(listing, toolchain.clang.version);
+                match clang::planned(cx, &self.name(), &toolchain.clang, &args, recognise)? {
+                    Some(DryRun { plan, tools }) => {
+                        return Ok(plan.map(|plan| DryRun { plan, tools }));
+                    }
+                    None => "clang refuses the arguments".into(),
+                }
+            }
+        };
+        Ok(Err(reason))
+    }
+
+    /// Prints the messages and writes the outputs.
+    pub fn finish(&self, progress: Progress) -> Result<()> {
+        let Invocation { cx, request, .. } = self.invocation;
+        match progress {
+            Progress::Shown(text) => {
+                cx.print(&text);
+                Ok(())
+            }
+            Progress::LeftToClang(reason) => {
+                cx.left_to_clang(&self.name(), &reason);
+                self.leave_to_clang()
+            }
+            Progress::Built(Package { messages, contents, dependencies }, output) => {
+                cx.print(&messages);
+                let write = || {
+                    let contents = contents?;
+                    if request.dependencies.wanted {
+                        dependencies::write_beside_output(request, self.input, &dependencies)?;
+                    }
+                    Ok(write_output(&output, |file| contents.write_to(file))?)
+                };
+                write().inspect_err(|_| remove_old_output(&output))
+            }
+        }
+    }
+
+    fn leave_to_clang(&self) -> Result<()> {
+        let request = self.invocation.request;
+        let args = self.invocation.compile_args(
+            self.input,
+            self.cuid.as_ref(),
+            self.output(),
+            Purpose::Run,
+        );
+        match self
+            .stdin
+            .as_ref()
+            .map(|copy| Ok::<_, Error>((copy, self.listing(&args)?)))
+            .transpose()?
+        {
+            // clang's driver would give its first pass all of the input, and the others none.
+            Some((copy, Some(listing))) => {
+                self.invocation.cx.print(&listing.messages);
+                let run =
+                    |command| self.invocation.run_attached("clang", command, Some(copy.path()));
+                listing.commands.iter().try_for_each(run)?;
+            }
+            _ => self.invocation.run_driver("clang", args)?,
+        }
+        let can_read_again = self.input.path.is_file() || self.stdin.is_some();
+        if request.dependencies.wanted
+            && self.input.is_hip()
+            && can_read_again
+            && !request.dry_run
+            && request.mode != Mode::Dependencies
+            && let Some(headers) = self.headers(true)?
+        {
+            dependencies::write_beside_output(request, self.input, &headers)?;
+        }
+        Ok(())
+    }
+
+    /// What `-M` and `-MM` print.
+    pub fn dependency_rule(&self) -> Result<Vec<u8>> {
+        match self.headers(false)? {
+            Some(headers) => dependencies::rule(self.invocation.request, self.input, &headers),
+            None => self.leave_to_clang().map(|()| Vec::new()),
+        }
+    }
+
+    fn headers(&self, quietly: bool) -> Result<Option<Vec<crate::headers::Dependency>>> {
+        let args =
+            self.invocation.compile_args(self.input, self.cuid.as_ref(), None, Purpose::Plan);
+        let list = |listing: Listing| {
+            dependencies::by_preprocessing(self.invocation, &listing, self.stdin.as_ref(), quietly)
+        };
+        self.listing(&args)?.map(list).transpose()
+    }
+
+    fn listing(&self, args: &[OsString]) -> Result<Option<Listing>> {
+        clang::dry_run(self.invocation.cx, &self.invocation.toolchain.clang, args)
+    }
+}
+
+/// As clang does after a failure: a build must not go on with the result of an earlier run.
+pub(super) fn remove_old_output(output: &Path) {
+    if output != Path::new("-") && output.symlink_metadata().is_ok_and(|status| status.is_file()) {
+        let _ = std::fs::remove_file(output);
+    }
+}

@@ -1,0 +1,124 @@
+//! Merges the messages of a file's passes.
+//!
+//! Passes always run with colour. That lets one cache entry serve terminals and logs, and the
+//! colour tells a message's first line from a line of source that merely looks like one.
+
+use std::collections::HashMap;
+
+use crate::bytes::contains;
+
+const WARNING: &str = "\x1b[0;1;35mwarning: ";
+const ERRORS: [&str; 2] = ["\x1b[0;1;31merror: ", "\x1b[0;1;31mfatal error: "];
+const REMARK: &str = "\x1b[0;1;34mremark: ";
+const RESET: &str = "\x1b[0m";
+
+/// A warning, error or remark with its source lines and notes.
+#[derive(Default)]
+struct Message {
+    /// The `In file included from` lines. clang omits them if the message before had the same.
+    include_stack: Vec<u8>,
+    body: Vec<u8>,
+}
+
+/// Joins what each named pass printed. A message that several passes share appears once, and one
+/// that only some of them raise is followed by their names.
+pub(crate) fn merge(passes: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut merged: Vec<(Message, Vec<&str>)> = Vec::new();
+    let mut positions: HashMap<(Vec<u8>, usize), usize> = HashMap::new();
+    for &(pass, text) in passes {
+        let mut repeats: HashMap<Vec<u8>, usize> = HashMap::new();
+        for message in split(text) {
+            let body = without_colour(&message.body);
+            let repeat = *repeats.entry(body.clone()).and_modify(|count| *count += 1).or_default();
+            let position = *positions.entry((body, repeat)).or_insert(merged.len());
+            if position == merged.len() {
+                merged.push((message, Vec::new()));
+            }
+            merged[position].1.push(pass);
+        }
+    }
+
+    let mut text = Vec::new();
+    for (message, raised_by) in &merged {
+        text.extend([&message.include_stack[..], &message.body].concat());
+        if raised_by.len() < passes.len() {
+            let names = raised_by.join(", ");
+            text.extend(format!("{RESET}\x1b[1mfatcc: \x1b[0;1;36mnote: {RESET}only when compiling for {names}\n").bytes());
+        }
+    }
+    let count = |marks: &[&str], noun: &str| match merged
+        .iter()
+        .filter(|(message, _)| marks.iter().any(|mark| contains(&message.body, mark)))
+        .count()
+    {
+        0 => None,
+        1 => Some(format!("1 {noun}")),
+        count => Some(format!("{count} {noun}s")),
+    };
+    let counts: Vec<_> =
+        count(&[WARNING], "warning").into_iter().chain(count(&ERRORS, "error")).collect();
+    if !counts.is_empty() {
+        text.extend(format!("{RESET}{} generated.\n", counts.join(" and ")).bytes());
+    }
+    text
+}
+
+/// How many messages `text` holds.
+pub(crate) fn count(text: &[u8]) -> usize {
+    split(text).len()
+}
+
+fn split(text: &[u8]) -> Vec<Message> {
+    let mut messages: Vec<Message> = Vec::new();
+    let mut include_stack = Vec::new();
+    for line in text.split_inclusive(|&byte| byte == b'\n') {
+        let plain = without_colour(line);
+        if plain.is_empty() || is_summary(&plain) {
+            continue;
+        }
+        if plain.starts_with(b"In file included from ") {
+            include_stack.extend(line);
+            continue;
+        }
+        let starts_message =
+            [WARNING, REMARK].iter().chain(&ERRORS).any(|mark| contains(line, mark));
+        match messages.last_mut() {
+            Some(message) if !starts_message => {
+                message.body.append(&mut include_stack);
+                message.body.extend(line);
+            }
+            _ => messages.push(Message {
+                include_stack: std::mem::take(&mut include_stack),
+                body: line.to_vec(),
+            }),
+        }
+    }
+    messages
+}
+
+/// `2 warnings and 1 error generated when compiling for gfx90a.`
+fn is_summary(line: &[u8]) -> bool {
+    let words: Vec<_> = line.trim_ascii_end().split(|&byte| byte == b' ').collect();
+    matches!(words[..], [count, noun, ..]
+        if !count.is_empty() && count.iter().all(u8::is_ascii_digit)
+            && (noun.starts_with(b"warning") || noun.starts_with(b"error")))
+        && contains(line, " generated")
+}
+
+/// Removes colour codes and nothing else: a path in a message may hold any other byte.
+pub(crate) fn without_colour(text: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(start) = memchr::memmem::find(rest, b"\x1b[") {
+        let digits = rest[start + 2..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit() || **byte == b';')
+            .count();
+        let end = start + 2 + digits;
+        let is_colour = rest.get(end) == Some(&b'm');
+        plain.extend(&rest[..if is_colour { start } else { end }]);
+        rest = &rest[end + usize::from(is_colour)..];
+    }
+    plain.extend(rest);
+    plain
+}

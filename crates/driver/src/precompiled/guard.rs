@@ -1,0 +1,150 @@
+//! Shows that a project's headers mean the same when they are precompiled.
+//!
+//! clang does not save all that it learns from a header: that host code uses a `static
+//! __constant__` variable, say, or in which order functions in namespaces were defined. So the
+//! prefix is compiled twice, as text and through the new header, and must give the same bitcode.
+
+use std::path::{Path, PathBuf};
+
+use fatcc_engine::{Digest, Finished};
+
+use super::layer::Recipe;
+use super::stack::Stack;
+use super::{Site, first_line};
+use crate::bytes::{Word, contains, joined, os, words};
+use crate::clang::{self, Cc1};
+use crate::error::Result;
+use crate::headers::Reading;
+use crate::messages;
+
+/// Follows the prefix, so that the state in which the prefix leaves the compiler shows in the
+/// bitcode or in the messages: pragmas that are still in force, `assert`, `__COUNTER__`.
+const PROBE: &str = r#"
+#pragma clang diagnostic ignored "-Weverything"
+#define FATCC_TEXT_OF(...) #__VA_ARGS__
+#define FATCC_TEXT(...) FATCC_TEXT_OF(__VA_ARGS__)
+struct fatcc_layout { char first; double second; };
+int fatcc_host_variable = 1;
+__attribute__((device)) int fatcc_device_variable = 1;
+void fatcc_host_function() {}
+__attribute__((host, device)) float fatcc_function(float a, float b, const char **text) {
+  *text = FATCC_TEXT(assert(0) __COUNTER__ FATCC_MACROS);
+  return a * b + sizeof(fatcc_layout);
+}
+#pragma clang diagnostic warning "-Wunknown-pragmas"
+#pragma clang diagnostic pop
+"#;
+
+/// Why `candidate`, which holds the files of `reading`, must not be used.
+pub(super) fn objection(
+    recipe: &Recipe,
+    candidate: &Stack,
+    reading: &Reading,
+) -> Result<Option<String>> {
+    let macros = recipe.prefix.macros.join(&b' ');
+    let text =
+        [&recipe.prefix.text[..], b"#define FATCC_MACROS ", &macros, PROBE.as_bytes()].concat();
+    let compile = |stack: &Stack, name: &str| -> Result<(Finished, Option<Digest>, Vec<u8>)> {
+        let (main_file, folder) = recipe.main_file_holding(&text)?;
+        let [bitcode, entered] = ["bitcode", "entered"].map(|name| folder.join(name));
+        let cc1 = stack.apply(&recipe.options()).front_end_only().with(main_file);
+        let cc1 = cc1.with(words!["-cuid=0", "-header-include-file", entered, "-sys-header-deps"]);
+        let finished = run(recipe.site, name, &cc1, &bitcode)?;
+        let digest = std::fs::File::open(bitcode).and_then(Digest::of_reader).ok();
+        Ok((finished, digest, std::fs::read(entered).unwrap_or_default()))
+    };
+
+    let (through_header, bitcode, entered) = compile(candidate, "check the precompiled header")?;
+    let mut entered = entered
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.is_empty())
+        .map(|line| Path::new(os(line)));
+    if let Some(file) = entered.find(|file| !may_be_read_again(file)) {
+        return Ok(Some(format!("{} has no include guard", file.display())));
+    }
+    if !through_header.status.success() {
+        return Ok(Some(format!(
+            "it does not compile alone: {}",
+            first_line(&through_header.stderr)
+        )));
+    }
+    let (as_text, expected_bitcode, _) = compile(recipe.below, "check the header's text")?;
+    if bitcode != expected_bitcode
+        || messages::count(&through_header.stderr) != messages::count(&as_text.stderr)
+    {
+        return Ok(Some("it compiles differently when it is precompiled".into()));
+    }
+    wrong_side_use(recipe, reading)
+}
+
+/// The standard library has headers without a guard, which are written to be included again.
+fn may_be_read_again(file: &Path) -> bool {
+    ["/include/c++/", "/lib/clang/", "/bits/"].iter().any(|folder| contains(file.bytes(), folder))
+        || file.ends_with("include/assert.h")
+}
+
+/// A `__host__ __device__` function may do what only one side can, as long as the other side does
+/// not call it. clang holds the error back until it knows, and a precompiled header forgets it. To
+/// bring such errors out, the functions are declared for this side alone.
+fn wrong_side_use(recipe: &Recipe, reading: &Reading) -> Result<Option<String>> {
+    let options = recipe.options();
+    let (this_side, other_side) =
+        if options.is_device() { ("__device__", "__host__") } else { ("__host__", "__device__") };
+    let (mut extra, folder) = recipe.main_file_holding(&recipe.prefix.text)?;
+    let hip_headers = recipe.site.hip_root.map(|root| root.join("include/hip"));
+    let files = reading.dependencies().map(|file| &file.path);
+    let files: Vec<&PathBuf> = files
+        .filter(|file| !hip_headers.as_ref().is_some_and(|folder| file.starts_with(folder)))
+        .collect();
+    let mut any = false;
+    for (index, file) in files.into_iter().enumerate() {
+        let Some(text) = one_sided(&fs_err::read(file)?, other_side) else { continue };
+        let copy = folder.join(index.to_string());
+        fs_err::write(&copy, text)?;
+        extra.extend(words!["-remap-file", joined(file, joined(";", copy))]);
+        any = true;
+    }
+    if !any {
+        return Ok(None);
+    }
+    // -fgpu-defer-diag silences the other side's functions, which now cannot call these.
+    extra.extend(words!["-fsyntax-only", "-fgpu-defer-diag", "-w", "-ferror-limit", "0"]);
+    let finished = run(
+        recipe.site,
+        "check for calls to the other side",
+        &recipe.below.apply(&options).with(extra),
+        &folder.join("none"),
+    )?;
+    let plain = messages::without_colour(&finished.stderr);
+    let signs = [
+        format!("{other_side} function from {this_side} function"),
+        format!(" in {this_side} function"),
+    ];
+    let line = plain
+        .split(|&byte| byte == b'\n')
+        .find(|line| signs.iter().any(|sign| contains(line, sign)));
+    Ok(line.map(|line| {
+        format!("a __host__ __device__ function is fit for one side only: {}", os(line).display())
+    }))
+}
+
+/// `text` with `unwanted` blanked wherever `__host__` and `__device__` stand together.
+fn one_sided(text: &[u8], unwanted: &str) -> Option<Vec<u8>> {
+    let partner = if unwanted == "__host__" { "__device__" } else { "__host__" };
+    let mut result = None;
+    for start in memchr::memmem::find_iter(text, unwanted) {
+        let end = start + unwanted.len();
+        if text[..start].trim_ascii_end().ends_with(partner.as_bytes())
+            || text[end..].trim_ascii_start().starts_with(partner.as_bytes())
+        {
+            result.get_or_insert_with(|| text.to_vec())[start..end].fill(b' ');
+        }
+    }
+    result
+}
+
+fn run(site: &Site, name: &str, cc1: &Cc1, output: &Path) -> Result<Finished> {
+    let job =
+        clang::job(site.cx, format!("{}: {name}", site.subject), cc1.program(), cc1.args(output))?;
+    Ok(site.cx.engine.run(&job)?)
+}

@@ -1,0 +1,172 @@
+//! Precompiles headers without being asked, in two layers.
+//!
+//! The first holds the toolchain's headers and is chosen from the request alone. The second holds
+//! the prefix that a project's files share. Whether there is one depends on what was compiled
+//! before, so it is used only where it cannot change a byte of the output.
+
+mod demand;
+mod guard;
+mod layer;
+mod prefix;
+mod stack;
+
+use std::path::Path;
+
+use fatcc_engine::Digest;
+
+use self::demand::Growth;
+use self::layer::Recipe;
+use self::prefix::Prefix;
+pub(crate) use self::stack::Stack;
+use self::stack::is_wrapper;
+use crate::bytes::{Word, contains};
+use crate::clang::{Cc1, Class, Effect};
+use crate::context::{Context, Step};
+use crate::error::Result;
+use crate::headers::{Include, Lead, SearchPath};
+use crate::messages::without_colour;
+
+const RUNTIME: &[u8] = b"#include <hip/hip_runtime.h>\n";
+
+/// A pass that wants precompiled headers.
+pub(crate) struct Site<'a> {
+    pub cx: &'a Context,
+    pub subject: &'a str,
+    pub tools: Digest,
+    pub hip_root: Option<&'a Path>,
+    pub cc1: &'a Cc1,
+    pub search: &'a SearchPath,
+}
+
+impl Site<'_> {
+    /// The headers to compile with, given the directives that lead the main file.
+    pub fn stack(&self, lead: &[Lead]) -> Result<Stack> {
+        let cc1 = self.cc1;
+        let files_named = || cc1.without(|option| option.class == Class::Library).named_files();
+        if cc1.causing(Effect::NoPrecompiling).is_some() || !files_named().is_empty() {
+            self.cx.explain(self.step(), "not used: an option rules it out");
+            return Ok(Stack::default());
+        }
+        // A precompiled header changes the order of functions and the unused debug entries, which
+        // then show in the output. Such a compile uses the first layer even without a cache.
+        let header_shows = !cc1.is_optimised() || cc1.has_debug_info() || cc1.has("-fgpu-rdc");
+        if !header_shows && !self.cx.has_cache() {
+            return Ok(Stack::default());
+        }
+        let forced = cc1.of_class(Class::ForcedInclude).filter(|option| !is_wrapper(option));
+        let forced = forced
+            .map(|option| Lead::Include(Include { name: option.value().into(), quoted: true }));
+        let mut cuts = prefix::cuts(self.cx, self.search, cc1.input(), lead, forced.collect());
+
+        let mut base = None;
+        if let Some(index) = cuts.iter().position(|cut| cut.text == RUNTIME) {
+            base = self.toolchain_layer(&cuts[index])?.inspect(|_| drop(cuts.drain(..=index)));
+        }
+        if base.is_none() {
+            base = self.toolchain_layer(&Prefix::default())?;
+        }
+        let is_stored = |stack: &Stack| {
+            let store = self.cx.engine.cache().store();
+            store.zip(stack.top()).is_some_and(|(store, top)| top.path().starts_with(store.root()))
+        };
+        match base {
+            Some(base) if !header_shows && is_stored(&base) => self.add_project_layer(base, &cuts),
+            base => Ok(base.unwrap_or_default()),
+        }
+    }
+
+    fn toolchain_layer(&self, prefix: &Prefix) -> Result<Option<Stack>> {
+        let names = self.cc1.of_class(Class::Macro).map(|option| option.macro_name());
+        let projects_macros =
+            names.filter(|name| is_projects_own(name)).map(<[u8]>::to_vec).collect();
+        for pending_macros in [projects_macros, Vec::new()] {
+            let below = Stack::default();
+            let layer =
+                Recipe { site: self, below: &below, prefix, pending_macros: &pending_macros }
+                    .cached_or_built()?;
+            if let Some(why) = &layer.value.refusal {
+                self.explain_refusal(prefix, why);
+                break;
+            }
+            let stack = below.and(layer, pending_macros);
+            if !stack.mentions(self.cx, &stack.pending_macros) {
+                return Ok(self.fits(&stack, prefix).then_some(stack));
+            }
+        }
+        Ok(None)
+    }
+
+    fn add_project_layer(&self, base: Stack, cuts: &[Prefix]) -> Result<Stack> {
+        let recipe = |prefix| Recipe { site: self, below: &base, prefix, pending_macros: &[] };
+        let existing = cuts.iter().enumerate().rev().find_map(|(index, cut)| {
+            let layer = recipe(cut).cached().ok().filter(|layer| layer.value.refusal.is_none())?;
+            Some((index, base.and(layer, Vec::new()))).filter(|(_, stack)| self.fits(stack, cut))
+        });
+        let longer = &cuts[existing.as_ref().map_or(0, |(index, _)| index + 1)..];
+        let mut growth = Growth::beyond(self, existing.as_ref().map_or(&base, |(_, stack)| stack));
+        let visits: Vec<_> = longer
+            .iter()
+            .filter_map(|cut| Some((cut, growth.visit(cut, recipe(cut).key())?)))
+            .collect();
+        // Each refusal is remembered, so the next compile goes on where this one gives up.
+        for (cut, visit) in visits.iter().rev().filter(|(_, visit)| visit.is_due).take(2) {
+            let layer = recipe(cut).cached_or_built()?;
+            if let Some(why) = layer.value.refusal {
+                self.explain_refusal(cut, &why);
+                visit.refuse(self, why);
+                continue;
+            }
+            let stack = base.and(layer, Vec::new());
+            if self.fits(&stack, cut) {
+                return Ok(stack);
+            }
+        }
+        Ok(match existing {
+            Some((index, stack)) => {
+                self.cx.engine.count(crate::statistics::HITS, self.step().kind);
+                self.cx
+                    .explain(self.step(), format_args!("hit, up to {}", last_header(&cuts[index])));
+                stack
+            }
+            None => base,
+        })
+    }
+
+    /// Whether the headers would have been read the same way from inside the files that are open
+    /// at the cut: they neither include those files nor test their guards.
+    fn fits(&self, stack: &Stack, prefix: &Prefix) -> bool {
+        let sets_guard = |name: &[u8]| prefix.guards.iter().any(|guard| guard == name);
+        !stack.files().any(|file| prefix.open_files.contains(&file.digest))
+            && !self.cc1.of_class(Class::Macro).any(|option| sets_guard(option.macro_name()))
+            && !prefix.guards.iter().any(|guard| contains(&prefix.text, guard))
+            && !stack.mentions(self.cx, &prefix.guards)
+    }
+
+    fn step(&self) -> Step<'_> {
+        Step { subject: self.subject, kind: "precompiled header" }
+    }
+
+    fn explain_refusal(&self, prefix: &Prefix, why: &str) {
+        self.cx.explain(self.step(), format_args!("not made up to {}: {why}", last_header(prefix)));
+    }
+}
+
+/// A guess that the toolchain's headers do not look at this macro, which is then checked.
+fn is_projects_own(name: &[u8]) -> bool {
+    const TOOLCHAINS: [&str; 5] = ["_", "HIP", "CUDA", "ROC", "AMD"];
+    name.len() > 3
+        && name != b"NDEBUG"
+        && !name.iter().any(u8::is_ascii_lowercase)
+        && !TOOLCHAINS.iter().any(|start| crate::bytes::os(name).begins(start))
+}
+
+fn last_header(prefix: &Prefix) -> std::path::Display<'_> {
+    prefix.headers.last().map_or(Path::new("clang's own headers"), |path| path).display()
+}
+
+/// The first line of a tool's messages that says something.
+fn first_line(messages: &[u8]) -> String {
+    let plain = without_colour(messages);
+    let text = String::from_utf8_lossy(&plain);
+    text.lines().find(|line| !line.starts_with("In file included")).unwrap_or_default().to_owned()
+}

@@ -1,0 +1,104 @@
+//! fatcc's own environment variables. docs/settings.md describes them.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use fatcc_engine::Store;
+
+use crate::error::{Error, Result};
+
+const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub cache: bool,
+    /// `None` if the user has no home.
+    pub cache_folder: Option<PathBuf>,
+    pub cache_size: u64,
+    pub jobs: Option<NonZero<usize>>,
+    pub explain: bool,
+    pub trace: Option<PathBuf>,
+}
+
+/// A variable that is set to nothing counts as not set.
+pub(crate) fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let user_cache =
+            || absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
+        Ok(Self {
+            cache: parsed("FATCC_CACHE", "0 or 1", switch)?.unwrap_or(true),
+            cache_folder: variable("FATCC_CACHE_DIR")
+                .map(PathBuf::from)
+                .or_else(|| Some(user_cache()?.join("fatcc"))),
+            cache_size: parsed("FATCC_CACHE_SIZE", "a size such as 500M or 20G", size)?
+                .unwrap_or(DEFAULT_CACHE_SIZE),
+            jobs: parsed("FATCC_JOBS", "a number from 1 up", |text| text.parse().ok())?,
+            explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
+            trace: variable("FATCC_TRACE").map(PathBuf::from),
+        })
+    }
+
+    /// Opens the cache folder, whether or not compiles are to use it.
+    pub fn open_store(&self) -> Result<Store> {
+        let remedy = "set FATCC_CACHE_DIR to a folder that only you can write to";
+        let folder =
+            self.cache_folder.as_ref().ok_or_else(|| Error::user("HOME is not set", remedy))?;
+        Store::open(folder, self.cache_size).map_err(|error| {
+            Error::user(
+                format!("the cache in {} cannot be used: {error}", folder.display()),
+                remedy,
+            )
+        })
+    }
+}
+
+fn parsed<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let Some(value) = variable(name) else { return Ok(None) };
+    match value.to_str().and_then(|text| parse(text.trim())) {
+        Some(parsed) => Ok(Some(parsed)),
+        None => Err(Error::user(
+            format!("{name} is set to '{}'", value.display()),
+            format!("set it to {expected}"),
+        )),
+    }
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+fn size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_uppercase();
+    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|&known| known == unit)?;
+    let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
+    (bytes >= 1.0).then_some(bytes as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::size;
+
+    #[test]
+    fn sizes_read_as_people_write_them() {
+        for (text, bytes) in
+            [("4096", 4096), ("500M", 500 << 20), ("1.5 GB", 3 << 29), ("2gib", 2 << 30)]
+        {
+            assert_eq!(size(text), Some(bytes), "{text}");
+        }
+        for text in ["", "G", "-1G", "0", "ten", "5X", "1e3"] {
+            assert_eq!(size(text), None, "{text}");
+        }
+    }
+}

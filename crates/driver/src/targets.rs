@@ -1,0 +1,75 @@
+//! Which GPUs to compile for.
+
+use fatbin::{Processor, TargetId};
+
+use crate::error::{Error, Result};
+use crate::gpus;
+use crate::settings::variable;
+
+/// What clang 15 to 22 compile for when they are given no target.
+pub(crate) const CLANG_DEFAULT: &str = "gfx906";
+
+/// One `--offload-arch` or `--no-offload-arch`, with its comma-separated list.
+#[derive(Clone, Debug)]
+pub(crate) enum Choice {
+    Add(String),
+    Remove(String),
+}
+
+/// The targets in clang's order; empty if neither the user nor the machine names any.
+pub(crate) fn choose(choices: &[Choice]) -> Result<Vec<TargetId>> {
+    let default = || match variable("HCC_AMDGPU_TARGET") {
+        Some(list) => Choice::Add(list.to_string_lossy().into_owned()),
+        None => Choice::Add(gpus::installed().join(",")),
+    };
+    let has_additions = choices.iter().any(|choice| matches!(choice, Choice::Add(_)));
+    let mut targets = Vec::new();
+    for choice in (!has_additions).then(default).iter().chain(choices) {
+        match choice {
+            Choice::Add(list) => targets.extend(parse_list(list)?),
+            Choice::Remove(list) if list == "all" => targets.clear(),
+            Choice::Remove(list) => {
+                let removed = parse_list(list)?;
+                targets.retain(|target| !removed.contains(target));
+            }
+        }
+    }
+    targets.sort_by_cached_key(TargetId::to_string);
+    targets.dedup();
+    TargetId::check_together(&targets)?;
+    Ok(targets)
+}
+
+/// The error for a processor that neither fatcc nor clang knows.
+pub(crate) fn unknown_processor(target: &TargetId) -> Error {
+    let remedy = match Processor::closest(&target.processor) {
+        Some(close) => format!(
+            "did you mean '{}'?",
+            TargetId { processor: close.name.into(), ..target.clone() }
+        ),
+        None => "AMD targets look like gfx90a, gfx1100 or gfx11-generic".into(),
+    };
+    Error::user(format!("unknown GPU target '{target}'"), remedy)
+}
+
+/// Semicolons and spaces separate too: such lists come from CMake and from shell variables.
+fn parse_list(list: &str) -> Result<Vec<TargetId>> {
+    let mut targets = Vec::new();
+    for name in list.split(|c: char| c == ',' || c == ';' || c.is_whitespace()) {
+        match name {
+            // rocm_agent_enumerator's name for the CPU.
+            "" | "gfx000" => {}
+            "native" => match gpus::installed() {
+                names if names.is_empty() => {
+                    return Err(Error::user(
+                        "the target 'native' was given, but this machine has no AMD GPU",
+                        "name the GPUs, for example with --offload-arch=gfx1100",
+                    ));
+                }
+                names => targets.extend(parse_list(&names.join(","))?),
+            },
+            name => targets.push(name.parse()?),
+        }
+    }
+    Ok(targets)
+}

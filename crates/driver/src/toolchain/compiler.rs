@@ -1,0 +1,103 @@
+//! One clang, and what can be told about it without running it.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use fatcc_engine::Stamp;
+
+use crate::bytes::{Word, os};
+use crate::settings::variable;
+
+pub(super) const SUPPORTED: RangeInclusive<u32> = 15..=22;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Compiler {
+    pub path: PathBuf,
+    /// The major version.
+    pub version: u32,
+    pub resource_folder: PathBuf,
+    /// A script could do anything, so nothing that it answers is remembered.
+    pub is_script: bool,
+}
+
+impl Compiler {
+    /// The error says why `path` will not do.
+    pub fn examine(path: &Path) -> Result<Self, String> {
+        let real = fs::canonicalize(path).map_err(|error| error.to_string())?;
+        if is_this_program(&real) {
+            return Err("this is fatcc itself".into());
+        }
+        let mut start = [0; 2];
+        File::open(&real)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .map_err(|error| error.to_string())?;
+        let is_script = &start == b"#!";
+        let resource_folder = match only_resource_folder(&real).filter(|_| !is_script) {
+            Some(folder) => folder,
+            None => ask_resource_folder(path)?,
+        };
+        let version = major_version(&resource_folder).ok_or("this is not clang")?;
+        if !SUPPORTED.contains(&version) {
+            return Err(format!(
+                "clang {version} is not one of {} to {}",
+                SUPPORTED.start(),
+                SUPPORTED.end()
+            ));
+        }
+        Ok(Self { path: path.into(), version, resource_folder, is_script })
+    }
+
+    /// Whether an lld of the same release stands beside it.
+    pub fn has_own_lld(&self) -> bool {
+        let real_folder = self.resource_folder.ancestors().nth(3).map(|prefix| prefix.join("bin"));
+        real_folder
+            .as_deref()
+            .into_iter()
+            .chain(self.path.parent())
+            .any(|folder| folder.join("lld").exists())
+    }
+}
+
+/// The programs of this name on `PATH`, other than fatcc under another name.
+pub(crate) fn on_path(name: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> {
+    path_folders()
+        .into_iter()
+        .map(move |folder| folder.join(name.as_ref()))
+        .filter(|path| path.is_file() && !is_this_program(path))
+}
+
+pub(super) fn path_folders() -> Vec<PathBuf> {
+    variable("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+}
+
+fn is_this_program(path: &Path) -> bool {
+    let stamp = |path: &Path| fs::metadata(path).map(|status| Stamp::of(&status));
+    matches!((stamp(path), stamp(Path::new("/proc/self/exe"))), (Ok(that), Ok(this)) if that.is_same_file(&this))
+}
+
+/// `PREFIX/lib/clang/VERSION`, if the prefix holds only one release.
+fn only_resource_folder(clang: &Path) -> Option<PathBuf> {
+    // Not ccache, say, behind a link that is named clang++.
+    clang.file_name().filter(|name| name.begins("clang"))?;
+    let entries = fs::read_dir(clang.parent()?.parent()?.join("lib/clang")).ok()?;
+    let mut folders: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    folders.sort();
+    let folder = folders.pop()?;
+    folders.iter().all(|other| major_version(other) == major_version(&folder)).then_some(folder)
+}
+
+fn ask_resource_folder(clang: &Path) -> Result<PathBuf, String> {
+    let answer = Command::new(clang)
+        .arg("-print-resource-dir")
+        .output()
+        .map_err(|error| error.to_string())?;
+    Ok(os(answer.stdout.trim_ascii()).into())
+}
+
+fn major_version(resource_folder: &Path) -> Option<u32> {
+    resource_folder.file_name()?.to_str()?.split('.').next()?.parse().ok()
+}

@@ -1,0 +1,108 @@
+//! A clang, an lld, HIP headers and device libraries that belong together.
+
+mod compiler;
+mod search;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub(crate) use self::compiler::Compiler;
+use crate::args::Request;
+use crate::bytes::{joined, words};
+use crate::error::Result;
+use crate::settings::variable;
+
+const HIP_HEADER: &str = "include/hip/hip_runtime.h";
+
+#[derive(Debug)]
+pub(crate) struct Toolchain {
+    pub clang: Compiler,
+    /// The prefix of the HIP headers. `None` only if the command does without them.
+    pub root: Option<PathBuf>,
+    /// `None` if the command does without them, or says itself where they are.
+    pub device_libraries: Option<PathBuf>,
+}
+
+/// What a command needs, and what the user has settled.
+#[derive(Debug, Default)]
+struct Wishes {
+    root: Option<(&'static str, PathBuf)>,
+    headers: bool,
+    device_libraries: bool,
+}
+
+impl Toolchain {
+    pub fn for_request(request: &Request) -> Result<Self> {
+        let option =
+            |name: &'static str| Some((name, request.last_value(&format!("{name}="))?.into()));
+        let setting = |name: &'static str| Some((name, variable(name)?.into()));
+        search::find(&Wishes {
+            root: option("--rocm-path")
+                .or_else(|| option("--hip-path"))
+                .or_else(|| setting("ROCM_PATH")),
+            headers: !request.has_flag_starting(&[
+                "-nogpuinc",
+                "-nocudainc",
+                "--no-offload-inc",
+                "--hip-path=",
+            ]),
+            device_libraries: variable("HIP_DEVICE_LIB_PATH").is_none()
+                && !request.has_flag_starting(&[
+                    "-nogpulib",
+                    "-nocudalib",
+                    "--no-offloadlib",
+                    "--hip-device-lib-path=",
+                    "--rocm-device-lib-path=",
+                ]),
+        })
+    }
+
+    /// The options that point clang at this toolchain. They go first, so the user's own win.
+    pub fn options(&self, request: &Request) -> Vec<OsString> {
+        let mut options = words!["--start-no-unused-arguments"];
+        if let Some(root) = &self.root {
+            options.push(joined("--rocm-path=", root));
+        }
+        // clang 15 and 16 do not know where Debian keeps the version, and then take HIP for one so
+        // old that they leave out their own HIP headers.
+        if self.clang.version < 17
+            && let Some(version) = self.hip_version()
+        {
+            options.push(format!("--hip-version={version}").into());
+        }
+        if let Some(folder) = &self.device_libraries {
+            options.push(joined("--hip-device-lib-path=", folder));
+            // Libraries from an older LLVM lack the code object version that is now the default.
+            let supports =
+                |version: u32| folder.join(format!("oclc_abi_version_{version}00.bc")).exists();
+            if self.clang.version >= 20
+                && !supports(6)
+                && supports(5)
+                && !request.has_flag_starting(&["-mcode-object-version"])
+            {
+                options.push("-mcode-object-version=5".into());
+            }
+        }
+        options.push("--end-no-unused-arguments".into());
+        options
+    }
+
+    /// `MAJOR.MINOR.PATCH`
+    pub fn hip_version(&self) -> Option<String> {
+        let root = self.root.as_ref()?;
+        let text = ["share/hip/version", "bin/.hipVersion"]
+            .iter()
+            .find_map(|file| std::fs::read_to_string(root.join(file)).ok())?;
+        let field = |name: &str| {
+            let lines = text.lines().filter_map(|line| line.split_once('='));
+            lines
+                .map(|(key, value)| (key.trim(), value.trim()))
+                .find(|&(key, _)| key == name)
+                .map(|(_, value)| value)
+        };
+        Some(
+            [field("HIP_VERSION_MAJOR")?, field("HIP_VERSION_MINOR")?, field("HIP_VERSION_PATCH")?]
+                .join("."),
+        )
+    }
+}
