@@ -88,8 +88,7 @@ impl Input {
         let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         let name = path.file_name().unwrap_or_default();
         let is_binary = ["o", "obj", "a", "lo", "so"].contains(&extension)
-            || (crate::bytes::contains(name.bytes(), ".so.")
-                && extension.parse::<u32>().is_ok());
+            || (crate::bytes::contains(name.bytes(), ".so.") && extension.parse::<u32>().is_ok());
         let cxx_is_hip = || variable("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0");
         let language = match (stated, extension) {
             _ if is_binary => None,

@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Inputs, Recorder, Role, Unrecordable};
+use fatcc_engine::{Digest, Inputs, Key, Recorder, Role, Unrecordable};
 
 use super::scan::{Include, Scan};
 use super::search::{SearchPath, folder_of, name_under};
@@ -43,6 +43,7 @@ pub(crate) struct Reading<'a> {
     files: Vec<(Dependency, Option<Arc<Source>>)>,
     /// Text that is in no file: the command line's and standard input's, with its folder.
     unnamed: Vec<(PathBuf, Scan)>,
+    unnamed_digest: Digest,
 }
 
 impl<'a> Reading<'a> {
@@ -68,8 +69,10 @@ impl<'a> Reading<'a> {
                 source,
             )
         };
-        let mut reading =
-            Self { cx, cc1, search, files: paths.into_iter().map(describe).collect(), unnamed };
+        let unnamed_digest =
+            cc1.add_to(Key::new("unnamed")).bytes(unnamed_source.unwrap_or_default()).finish();
+        let files = paths.into_iter().map(describe).collect();
+        let mut reading = Self { cx, cc1, search, files, unnamed, unnamed_digest };
         reading.claim_neighbours();
         reading
     }
@@ -126,6 +129,15 @@ impl<'a> Reading<'a> {
     pub fn assembler_may_read_files(&self) -> bool {
         self.files.iter().any(|(_, source)| source.is_none())
             || self.scans().any(|(.., scan)| scan.assembler_reads_files)
+    }
+
+    /// The contents of the texts that may turn the back end's warnings on or off.
+    pub fn steering_files(&self) -> Vec<Digest> {
+        let sources = self.files.iter().filter_map(|(_, source)| source.as_deref());
+        let named =
+            sources.filter(|source| source.scan.steers_back_end).map(|source| source.digest);
+        let unnamed = self.unnamed.iter().any(|(_, scan)| scan.steers_back_end);
+        named.chain(unnamed.then_some(self.unnamed_digest)).collect()
     }
 
     /// Checks that the result depends on nothing beyond what [`record`](Self::record) covers.

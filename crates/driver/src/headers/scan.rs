@@ -5,6 +5,15 @@ use std::ffi::OsString;
 use super::lexer::{Lexer, Token, logical_lines};
 use crate::bytes::{contains, os};
 
+const BACK_END_WARNINGS: [&str; 6] = [
+    "-Wpass-failed",
+    "-Wframe-larger-than",
+    "-Wattribute-warning",
+    "-Winline-asm",
+    "-Wbackend-plugin",
+    "-Wsource-mgr",
+];
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Include {
     pub name: OsString,
@@ -40,6 +49,10 @@ pub(crate) struct Scan {
     pub asks_about_main_file: bool,
     /// `push_macro` less `pop_macro`. A precompiled header loses that stack.
     pub pushed_macros: i32,
+    /// Likewise for `diagnostic push` and `diagnostic pop`.
+    pub pushed_diagnostics: i32,
+    /// It names a warning that the back end gives, so a pragma may turn that on or off.
+    pub steers_back_end: bool,
 }
 
 impl Scan {
@@ -111,6 +124,10 @@ impl<'a> Scanner<'a> {
                     contains(text, ".incbin") || contains(text, ".include");
                 scan.pushed_macros += i32::from(contains(text, "push_macro"))
                     - i32::from(contains(text, "pop_macro"));
+                scan.pushed_diagnostics += i32::from(contains(text, "diagnostic push"))
+                    - i32::from(contains(text, "diagnostic pop"));
+                scan.steers_back_end |= contains(text, "-W")
+                    && BACK_END_WARNINGS.iter().any(|name| contains(text, name));
             }
             _ => {}
         }
@@ -140,6 +157,11 @@ impl<'a> Scanner<'a> {
             }
             b"pragma" => match [self.identifier(), self.identifier()] {
                 [b"once", _] => self.leading = was_leading,
+                [b"GCC" | b"clang", b"diagnostic"] => {
+                    let action = self.identifier();
+                    self.scan.pushed_diagnostics +=
+                        i32::from(action == b"push") - i32::from(action == b"pop");
+                }
                 [b"GCC" | b"clang", b"dependency"] | [b"include_alias", _] => {
                     self.scan.opaque = Some("has a pragma that names a file")
                 }

@@ -1,6 +1,6 @@
 //! The command lines that clang's driver gets.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use fatbin::{Processor, TargetId};
@@ -124,7 +124,7 @@ impl<'a> Invocation<'a> {
         }
         args.extend(cuid.filter(|_| input.is_hip()).cloned());
         args.extend(output.into_iter().flat_map(|output| words!["-o", output]));
-        args.extend(input_args(input));
+        args.extend(input_args(&mut None, input.language.as_deref(), &input.path));
         args
     }
 
@@ -142,15 +142,17 @@ impl<'a> Invocation<'a> {
         if self.request.mode == Mode::Link {
             args.extend(words!["--hip-link", "-Qunused-arguments"]);
         }
+        let mut language = None;
         for argument in &self.request.arguments {
             match argument {
                 Argument::Option(kind, words) if self.passes_on(*kind, Purpose::Run) => {
                     args.extend(words.iter().cloned())
                 }
                 Argument::Option(..) => {}
-                Argument::Input(input) => args.extend(
-                    replacement(input).map_or_else(|| input_args(input), |object| words![object]),
-                ),
+                Argument::Input(input) => args.extend(match replacement(input) {
+                    Some(object) => input_args(&mut language, None, object),
+                    None => input_args(&mut language, input.language.as_deref(), &input.path),
+                }),
             }
         }
         args.extend(self.request.output.iter().flat_map(|output| words!["-o", output]));
@@ -182,9 +184,14 @@ impl<'a> Invocation<'a> {
     }
 }
 
-fn input_args(input: &Input) -> Vec<OsString> {
-    match &input.language {
-        Some(language) => words!["-x", language, input.path, "-x", "none"],
-        None => words![input.path],
+/// `path`, after an `-x` if `language` is not the one in force.
+fn input_args<'a>(
+    in_force: &mut Option<&'a OsStr>,
+    language: Option<&'a OsStr>,
+    path: &Path,
+) -> Vec<OsString> {
+    match std::mem::replace(in_force, language) == language {
+        true => words![path],
+        false => words!["-x", language.unwrap_or("none".as_ref()), path],
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use fatbin::EntryId;
+use fatcc_engine::Key;
 use serde::{Deserialize, Serialize};
 
 use crate::bytes::Word;
@@ -141,6 +142,12 @@ impl Plan {
 }
 
 impl Pass {
+    pub fn add_link_to(&self, key: Key) -> Key {
+        key.texts(
+            self.link.iter().flat_map(|link| link.args(Path::new("input"), Path::new("output"))),
+        )
+    }
+
     fn new(cc1: &Cc1) -> Result<Self, Declined> {
         if let Some(option) = cc1.unsupported() {
             let name = option.name.around(b'=').map_or(&*option.name, |(name, _)| name);

@@ -9,7 +9,7 @@ use fatcc_engine::{Artifact, write_output};
 
 use super::invocation::{Invocation, Purpose};
 use super::package::{self, Package};
-use super::pass::Unit;
+use super::pass::{Failures, Unit};
 use super::plan::{Declined, Plan};
 use super::{cuid, dependencies, show_plan};
 use crate::args::{Input, Kind, Mode};
@@ -82,6 +82,7 @@ impl<'a> Source<'a> {
             hip_root: toolchain.root.as_deref(),
             stdin: self.stdin.as_ref(),
             wants_dependencies: request.dependencies.wanted,
+            failures: &Failures::default(),
         };
         let compression = request
             .compress

@@ -32,6 +32,7 @@ enum History {
 pub(super) struct Growth<'a> {
     site: &'a Site<'a>,
     known: HashSet<PathBuf>,
+    counted: HashSet<Digest>,
     followed: HashSet<Include>,
     contents: Key,
     size: u64,
@@ -51,6 +52,7 @@ impl<'a> Growth<'a> {
         Self {
             site,
             known,
+            counted: HashSet::new(),
             followed: HashSet::new(),
             contents: Key::new("visits"),
             size: 0,
@@ -91,7 +93,7 @@ impl<'a> Growth<'a> {
                 continue;
             };
             // The same file under ever longer names, through `../` or a link, must not count again.
-            if !self.known.insert(source.digest.to_string().into()) {
+            if !self.counted.insert(source.digest) {
                 continue;
             }
             self.contents = self.contents.clone().digest(source.digest);

@@ -18,7 +18,7 @@ use crate::headers::Reading;
 use crate::messages;
 
 /// Follows the prefix, so that the state in which the prefix leaves the compiler shows in the
-/// bitcode or in the messages: pragmas that are still in force, `assert`, `__COUNTER__`.
+/// bitcode: pragmas that are still in force, `assert`, `__COUNTER__`.
 const PROBE: &str = r#"
 #pragma clang diagnostic ignored "-Weverything"
 #define FATCC_TEXT_OF(...) #__VA_ARGS__
@@ -31,8 +31,6 @@ __attribute__((host, device)) float fatcc_function(float a, float b, const char 
   *text = FATCC_TEXT(assert(0) __COUNTER__ FATCC_MACROS);
   return a * b + sizeof(fatcc_layout);
 }
-#pragma clang diagnostic warning "-Wunknown-pragmas"
-#pragma clang diagnostic pop
 "#;
 
 /// Why `candidate`, which holds the files of `reading`, must not be used.

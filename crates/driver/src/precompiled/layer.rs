@@ -22,6 +22,7 @@ use crate::headers::Reading;
 pub(super) struct Layer {
     pub refusal: Option<String>,
     pub renamed: Vec<(OsString, OsString)>,
+    pub steering_files: Vec<Digest>,
 }
 
 /// A layer to build on top of `below`.
@@ -153,6 +154,7 @@ impl Recipe<'_> {
             false => Some(format!("it has something to say: {}", first_line(&finished.stderr))),
         };
         entry.artifacts.push(Artifact::open(header)?);
+        entry.value.steering_files = reading.steering_files();
         if refusal.is_none() && !self.is_toolchains() {
             refusal = match renamed_files(&std::fs::read(entered).unwrap_or_default()) {
                 Some(renamed) => {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Artifact, Entry, InputFile, Inputs};
+use fatcc_engine::{Artifact, Digest, Entry, InputFile, Inputs};
 
 use super::layer::Layer;
 use crate::bytes::{Word, contains, joined, words};
@@ -26,6 +26,8 @@ pub(crate) struct Stack {
     pub inputs: Vec<Arc<Inputs>>,
     /// The files whose names a precompiled header changes: as it has them, and as clang found them.
     renamed: Vec<(OsString, OsString)>,
+    /// See [`Reading::steering_files`](crate::headers::Reading::steering_files).
+    pub steering_files: Vec<Digest>,
     /// The macros of the command line that no layer has seen yet.
     pub(super) pending_macros: Vec<Vec<u8>>,
 }
@@ -49,6 +51,7 @@ impl Stack {
             renamed: [self.renamed.clone(), layer.value.renamed].concat(),
             headers: [self.headers.clone(), layer.artifacts].concat(),
             inputs: [self.inputs.clone(), layer.inputs].concat(),
+            steering_files: [self.steering_files.clone(), layer.value.steering_files].concat(),
             pending_macros,
         }
     }

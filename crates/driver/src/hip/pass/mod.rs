@@ -1,0 +1,81 @@
+//! One pass over one source file: from the cache if it can be, and else by the shortest safe way.
+
+mod back_end;
+mod failures;
+mod runner;
+mod trust;
+
+use std::path::Path;
+
+use fatcc_engine::{Artifact, Digest, Entry, Key};
+
+pub(super) use self::failures::Failures;
+use self::runner::Runner;
+use super::plan::Pass;
+use crate::clang;
+use crate::context::{Context, Step};
+use crate::error::{Error, Result};
+use crate::headers::Dependency;
+
+/// What the passes of a file share.
+#[derive(Clone, Copy)]
+pub(super) struct Unit<'a> {
+    pub cx: &'a Context,
+    pub tools: Digest,
+    pub hip_root: Option<&'a Path>,
+    /// A copy of standard input, if that is the source.
+    pub stdin: Option<&'a Artifact>,
+    pub wants_dependencies: bool,
+    pub failures: &'a Failures,
+}
+
+/// What a host pass embeds.
+#[derive(Clone, Copy)]
+pub(super) enum Embedded<'a> {
+    Nothing,
+    Placeholder,
+    FatBinary(&'a Artifact),
+}
+
+pub(super) const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
+
+pub(super) struct Compiled {
+    pub messages: Vec<u8>,
+    pub output: Result<Artifact>,
+    pub dependencies: Vec<Dependency>,
+}
+
+impl Compiled {
+    fn failed(messages: Vec<u8>, error: Error) -> Self {
+        Self { messages, output: Err(error), dependencies: Vec::new() }
+    }
+}
+
+pub(super) fn compile(unit: Unit, pass: &Pass, embedded: Embedded) -> Compiled {
+    let subject = format!("{} [{}]", pass.cc1.input().display(), pass.name);
+    let key = key(unit, pass, embedded);
+    if let Some(Entry { value: messages, mut artifacts, inputs }) =
+        unit.cx.recall(Step { subject: &subject, kind: "pass" }, key)
+        && let Some(output) = artifacts.pop()
+    {
+        let listed = if unit.wants_dependencies { &inputs[..] } else { &[] };
+        let dependencies = Dependency::all_in(listed).collect();
+        return Compiled { messages, output: Ok(output), dependencies };
+    }
+    match Runner::new(unit, pass, embedded, subject, key) {
+        Ok(runner) => runner.run(),
+        Err(error) => Compiled::failed(Vec::new(), error),
+    }
+}
+
+fn key(unit: Unit, pass: &Pass, embedded: Embedded) -> Digest {
+    let key = pass.cc1.add_to(clang::add_environment(Key::new("pass").digest(unit.tools)));
+    let key = pass.add_link_to(key).digests(unit.stdin.map(Artifact::digest));
+    let key = match embedded {
+        Embedded::Nothing => key,
+        Embedded::Placeholder => key.bytes(PLACEHOLDER),
+        Embedded::FatBinary(fat_binary) => key.digest(fat_binary.digest()),
+    };
+    let shows_folder = pass.cc1.has("-fdiagnostics-absolute-paths");
+    key.texts(shows_folder.then(std::env::current_dir).into_iter().flatten()).finish()
+}

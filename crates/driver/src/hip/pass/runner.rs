@@ -1,0 +1,248 @@
+//! Compiles a pass that the cache does not have, and stores it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fatcc_engine::{Artifact, Digest, Entry, Finished, Inputs, Recorder, Role, Unrecordable};
+
+use super::back_end::{BackEnd, Generated};
+use super::{Compiled, Embedded, PLACEHOLDER, Unit, trust};
+use crate::bytes::{Word, replace, words};
+use crate::clang::{self, Cc1};
+use crate::context::Step;
+use crate::depfile;
+use crate::error::{Error, Result};
+use crate::headers::{Dependency, Reading, Scan, SearchPath};
+use crate::hip::plan::Pass;
+use crate::precompiled::{Site, Stack};
+
+/// How an attempt can end without a result.
+pub(super) enum Stop {
+    /// With the messages of the tool that failed, if one did.
+    Failed(Vec<u8>, Error),
+    /// The precompiled headers may have made a difference.
+    Distrusted(&'static str),
+}
+
+pub(super) type Attempt<T> = std::result::Result<T, Stop>;
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(Vec::new(), error.into())
+    }
+}
+
+fn unless(doubt: Option<&'static str>) -> Attempt<()> {
+    doubt.map_or(Ok(()), |why| Err(Stop::Distrusted(why)))
+}
+
+pub(super) struct Runner<'a> {
+    pub unit: Unit<'a>,
+    pub pass: &'a Pass,
+    subject: String,
+    key: Digest,
+    /// With the file to embed.
+    pub cc1: Cc1,
+    search: SearchPath,
+    stdin_text: Option<Vec<u8>>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        unit: Unit<'a>,
+        pass: &'a Pass,
+        embedded: Embedded,
+        subject: String,
+        key: Digest,
+    ) -> Result<Self> {
+        let embedded = match embedded {
+            Embedded::Nothing => None,
+            Embedded::FatBinary(fat_binary) => Some(fat_binary.path().to_owned()),
+            Embedded::Placeholder => {
+                let path = unit.cx.engine.scratch_folder()?.join("placeholder");
+                fs_err::write(&path, PLACEHOLDER)?;
+                Some(path)
+            }
+        };
+        let cc1 = pass.cc1.clone().with(
+            embedded.iter().flat_map(|path| words!["-fcuda-include-gpubinary", path]).collect(),
+        );
+        let stdin_text = unit.stdin.map(|copy| fs_err::read(copy.path())).transpose()?;
+        Ok(Self { unit, pass, subject, key, search: SearchPath::of(&cc1), cc1, stdin_text })
+    }
+
+    pub fn step(&self, kind: &'static str) -> Step<'_> {
+        Step { subject: &self.subject, kind }
+    }
+
+    pub fn run(&self) -> Compiled {
+        let stack = match self.precompiled_headers() {
+            Ok(stack) if stack.is_empty() => return self.run_plainly(),
+            Ok(stack) => stack,
+            Err(error) => return Compiled::failed(Vec::new(), error),
+        };
+        let again = |why: &str| {
+            self.unit.cx.explain(
+                self.step("pass"),
+                format_args!("again without precompiled headers: {why}"),
+            );
+            self.run_plainly()
+        };
+        match self.attempt(&stack) {
+            Ok(compiled) => compiled,
+            Err(Stop::Failed(messages, Error::Reported(_))) if self.cc1.is_device() => {
+                self.unit.failures.confirm(&messages, || again("it failed"))
+            }
+            Err(Stop::Failed(..)) => again("it failed"),
+            Err(Stop::Distrusted(why)) => again(why),
+        }
+    }
+
+    fn run_plainly(&self) -> Compiled {
+        self.attempt(&Stack::default()).unwrap_or_else(|stop| match stop {
+            Stop::Failed(messages, error) => Compiled::failed(messages, error),
+            Stop::Distrusted(why) => {
+                Compiled::failed(Vec::new(), std::io::Error::other(why).into())
+            }
+        })
+    }
+
+    fn precompiled_headers(&self) -> Result<Stack> {
+        let Unit { cx, tools, hip_root, .. } = self.unit;
+        // Assembly and IR would show the order of functions that the linker then drops.
+        let is_for_linker = self.cc1.has("-emit-obj")
+            || self.pass.link.is_some()
+            || (self.cc1.has("-fgpu-rdc") && self.cc1.is_device() && self.cc1.has("-emit-llvm-bc"));
+        if !is_for_linker {
+            return Ok(Stack::default());
+        }
+        let lead = match &self.stdin_text {
+            Some(text) => Scan::of(text).lead,
+            None => cx
+                .sources
+                .get(cx.engine.epoch(), self.cc1.input())
+                .map(|source| source.scan.lead.clone())
+                .unwrap_or_default(),
+        };
+        Site { cx, subject: &self.subject, tools, hip_root, cc1: &self.cc1, search: &self.search }
+            .stack(&lead)
+    }
+
+    fn attempt(&self, stack: &Stack) -> Attempt<Compiled> {
+        let cx = self.unit.cx;
+        let folder = cx.engine.scratch_folder()?;
+        // Unoptimised code is quick to generate, and the host's changes with nearly every edit.
+        let splits = self.cc1.is_device()
+            && self.cc1.is_optimised()
+            && (cx.has_cache() || !stack.is_empty());
+        let (name, command) = match splits {
+            true => ("front end", stack.apply(&self.cc1).front_end_only()),
+            false => ("compile", stack.apply(&self.cc1)),
+        };
+        let [first, listed] = ["first", "listed"].map(|name| folder.join(name));
+        let mut messages =
+            self.run_on_source(name, &command.with(clang::list_headers(&listed)), &first, stack)?;
+
+        let files = stack.other_files(depfile::parse(&fs_err::read(listed)?));
+        let reading = Reading::new(cx, &self.cc1, &self.search, files, self.stdin_text.as_deref());
+        unless(trust::doubt_in_files(stack, &reading))?;
+        let named_files = self.named_files();
+        let generated = if splits {
+            unless(trust::doubt_in_bitcode(stack, &self.cc1, &first))?;
+            let named_files = named_files.as_deref().ok();
+            BackEnd { runner: self, stack, reading: &reading, named_files, bitcode: &first }
+                .generate(&mut messages)?
+        } else {
+            Generated::from(self.link(first, &mut messages)?)
+        };
+
+        let dependencies =
+            Dependency::all_in(&stack.inputs).chain(reading.dependencies().cloned()).collect();
+        let inputs = cx.has_cache().then(|| self.inputs(stack, &reading, named_files?));
+        let output = generated.remember(self, matches!(inputs, Some(Ok(_))));
+        let mut entry = Entry { value: messages, artifacts: vec![output], inputs: Vec::new() };
+        match inputs {
+            Some(Ok(inputs)) => {
+                entry.inputs = inputs;
+                cx.remember(self.step("pass"), self.key, &mut entry);
+            }
+            Some(Err(Unrecordable(why))) => {
+                cx.explain(self.step("pass"), format_args!("not stored: {why}"))
+            }
+            None => {}
+        }
+        Ok(Compiled { messages: entry.value, output: Ok(entry.artifacts.remove(0)), dependencies })
+    }
+
+    /// The device libraries, and other files that options name.
+    fn named_files(&self) -> std::result::Result<Arc<Inputs>, Unrecordable> {
+        let mut recorder = Recorder::new(self.unit.cx.engine.epoch());
+        for file in self.cc1.named_files() {
+            recorder.read(&file, Role::Tool)?;
+        }
+        Ok(Arc::new(recorder.finish()))
+    }
+
+    fn inputs(
+        &self,
+        stack: &Stack,
+        reading: &Reading,
+        named_files: Arc<Inputs>,
+    ) -> std::result::Result<Vec<Arc<Inputs>>, Unrecordable> {
+        reading.check_repeatable()?;
+        let own = self.unit.cx.engine.span(
+            "cache",
+            || format!("{}: record inputs", self.subject),
+            || reading.record(),
+        )?;
+        if !stack.inputs.iter().all(|inputs| inputs.hold(self.unit.cx.engine.epoch())) {
+            return Err(Unrecordable(
+                "a precompiled header changed while fatcc was running".into(),
+            ));
+        }
+        // The likeliest to change comes first.
+        Ok([Arc::new(own), named_files].into_iter().chain(stack.inputs.iter().cloned()).collect())
+    }
+
+    pub fn link(&self, object: PathBuf, messages: &mut Vec<u8>) -> Attempt<Artifact> {
+        let Some(link) = &self.pass.link else { return Ok(Artifact::open(object)?) };
+        let output = object.with_extension("linked");
+        let finished =
+            self.run_tool("lld", Path::new(&link.program), link.args(&object, &output))?;
+        let name = format!(
+            "{}-{}.o",
+            self.cc1.input().file_stem().unwrap_or_default().display(),
+            self.pass.name
+        );
+        messages.extend(replace(&finished.stderr, object.bytes(), name.as_bytes()));
+        match Error::unless_success(&format!("lld, for {},", self.subject), finished.status) {
+            Ok(()) => Ok(Artifact::open(output)?),
+            Err(error) => Err(Stop::Failed(std::mem::take(messages), error)),
+        }
+    }
+
+    /// Runs clang on the source, and returns its messages.
+    pub fn run_on_source(
+        &self,
+        name: &str,
+        command: &Cc1,
+        output: &Path,
+        stack: &Stack,
+    ) -> Attempt<Vec<u8>> {
+        let finished = self.run_tool(name, command.program(), command.args(output))?;
+        if let Err(error) =
+            Error::unless_success(&format!("clang, for {},", self.subject), finished.status)
+        {
+            return Err(Stop::Failed(finished.stderr, error));
+        }
+        unless(trust::doubt_in_messages(stack, &finished.stderr))?;
+        Ok([finished.stderr, finished.stdout].concat())
+    }
+
+    pub fn run_tool(&self, name: &str, program: &Path, args: Vec<OsString>) -> Result<Finished> {
+        let mut job = clang::job(self.unit.cx, format!("{}: {name}", self.subject), program, args)?;
+        job.stdin = self.unit.stdin.map(|copy| copy.path().to_owned());
+        Ok(self.unit.cx.engine.run(&job)?)
+    }
+}
