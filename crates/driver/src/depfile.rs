@@ -93,3 +93,26 @@ pub(crate) fn spelling(path: &Path) -> &Path {
     }
     Path::new(os(bytes))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn what_is_written_parses_again(names in vec(r"[a-z #$/.\\é]{0,8}[a-z]", 0..6)) {
+            // make's own syntax cannot tell these from an escape.
+            prop_assume!(names.iter().all(|name| !name.contains("\\#")));
+            let paths: Vec<&Path> = names.iter().map(Path::new).collect();
+            prop_assert_eq!(parse(&write(&[b"x".to_vec()], None, &paths, false).unwrap()), paths);
+        }
+
+        #[test]
+        fn no_text_gives_an_empty_name(text in "[x: \\\\\n$#]{0,24}") {
+            prop_assert!(parse(text.as_bytes()).iter().all(|path| !path.as_os_str().is_empty()));
+        }
+    }
+}

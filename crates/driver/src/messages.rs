@@ -122,3 +122,26 @@ pub(crate) fn without_colour(text: &[u8]) -> Vec<u8> {
     plain.extend(rest);
     plain
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn passes_that_agree_are_shown_as_one(texts in vec("[a-z ]{1,12}", 1..5), passes in 1..4usize) {
+            let said: String = texts.iter().map(|text| format!("k.hip:1:1: {WARNING}{text}\n  code\n")).collect();
+            let merged = merge(&vec![("gfx90a", said.as_bytes()); passes]);
+            prop_assert_eq!(&merged, &merge(&[("host", said.as_bytes())]));
+            prop_assert!(merged.starts_with(said.as_bytes()) && count(&merged) == texts.len());
+        }
+
+        #[test]
+        fn only_colour_is_removed(parts in vec("[a-z\\[;0-9]{0,6}", 0..5)) {
+            prop_assert_eq!(without_colour(parts.join("\x1b[0;1m").as_bytes()), parts.concat().into_bytes());
+        }
+    }
+}

@@ -6,8 +6,10 @@ use crate::error::{Error, Result};
 use crate::gpus;
 use crate::settings::variable;
 
-/// What clang 15 to 22 compile for when they are given no target.
-pub(crate) const CLANG_DEFAULT: &str = "gfx906";
+/// What clang compiles for when it is given no target.
+pub(crate) fn clang_default(clang_version: u32) -> &'static str {
+    if clang_version < 16 { "gfx803" } else { "gfx906" }
+}
 
 /// One `--offload-arch` or `--no-offload-arch`, with its comma-separated list.
 #[derive(Clone, Debug)]
@@ -40,8 +42,14 @@ pub(crate) fn choose(choices: &[Choice]) -> Result<Vec<TargetId>> {
     Ok(targets)
 }
 
-/// The error for a processor that neither fatcc nor clang knows.
-pub(crate) fn unknown_processor(target: &TargetId) -> Error {
+/// The error for a target that clang refuses.
+pub(crate) fn unsupported(target: &TargetId, clang_version: u32) -> Error {
+    if Processor::named(&target.processor).is_some() {
+        return Error::user(
+            format!("clang {clang_version} cannot compile for '{target}'"),
+            "leave that target out, or choose another toolchain with ROCM_PATH or FATCC_CLANG",
+        );
+    }
     let remedy = match Processor::closest(&target.processor) {
         Some(close) => format!(
             "did you mean '{}'?",

@@ -118,3 +118,33 @@ pub(crate) fn join(args: &[OsString]) -> Vec<u8> {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn arguments() -> impl Strategy<Value = Vec<OsString>> {
+        let byte = prop_oneof![1..=255u8, proptest::sample::select(&b" \\\"'\r\n"[..])];
+        vec(vec(byte, 1..12).prop_map(OsString::from_vec), 0..8)
+    }
+
+    proptest! {
+        #[test]
+        fn what_is_joined_splits_again(args in arguments()) {
+            prop_assert_eq!(split(&join(&args)), args);
+        }
+
+        #[test]
+        fn line_endings_spacing_and_a_bom_do_not_matter(args in vec("[-a-z=/.]{1,9}", 0..8), gap in "( |\t|\n|\r\n){1,4}") {
+            prop_assert_eq!(split(format!("\u{feff}{gap}{}{gap}", args.join(&gap)).as_bytes()), args.iter().map(OsString::from).collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn no_text_gives_an_empty_argument(text in vec(any::<u8>(), 0..64)) {
+            prop_assert!(split(&text).iter().all(|arg| !arg.is_empty()));
+        }
+    }
+}

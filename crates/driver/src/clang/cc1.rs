@@ -148,6 +148,11 @@ impl Cc1 {
             .or_else(|| self.options.iter().find(|option| option.has_unknown_file()))
     }
 
+    /// Whether the input is the user's text, and not the result of an earlier step.
+    pub fn reads_source(&self) -> bool {
+        self.language == "hip"
+    }
+
     pub fn is_device(&self) -> bool {
         self.has("-fcuda-is-device")
     }

@@ -88,3 +88,26 @@ pub(crate) fn quote(command: &Command) -> Vec<u8> {
     line.push(b'\n');
     line
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn quoted_commands_parse_again(words in vec(vec(1..=255u8, 0..10).prop_map(OsString::from_vec), 0..6)) {
+            let command = Command { program: "/bin/a \"b\"".into(), args: words };
+            let listing = Listing::parse(&[&b"InstalledDir: /bin\n"[..], &quote(&command), &quote(&command)].concat());
+            prop_assert_eq!(listing.facts("InstalledDir").collect::<Vec<_>>(), [std::path::Path::new("/bin")]);
+            prop_assert_eq!(listing.commands, [command.clone(), command]);
+        }
+
+        #[test]
+        fn a_cut_listing_has_no_more_commands_than_lines(text in "[ \"\\\\\na:]{0,32}") {
+            prop_assert!(Listing::parse(text.as_bytes()).commands.len() <= text.lines().count());
+        }
+    }
+}

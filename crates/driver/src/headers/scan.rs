@@ -253,3 +253,51 @@ struct Definition<'a> {
 fn is_probe(name: &[u8]) -> bool {
     name.windows(11).any(|part| part.eq_ignore_ascii_case(b"has_include"))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+
+    /// Lines that include nothing, though some look as if they did.
+    const DECOYS: [&str; 8] = [
+        "// #include <no>",
+        "/* \n#include <no>\n */",
+        "auto text = R\"x(\n#include <no>\n)x\";",
+        "int big = 1'000; char quote = '\"';",
+        "const char *open = \"/*\";",
+        "#error don't",
+        "// joined \\\n#include <no>",
+        "",
+    ];
+    const SPELLINGS: [&str; 5] = [
+        "#include <@>",
+        " # include /* */ \"@\"",
+        "%:include_next <@>",
+        "#inc\\\nlude <@>",
+        "#if __has_include(<@>)",
+    ];
+
+    proptest! {
+        #[test]
+        fn finds_every_include_and_no_decoy(
+            lines in vec((select(&DECOYS[..]), select(&SPELLINGS[..]), "[a-z/.]{1,8}"), 0..8),
+            ending in select(&["\n", "\r\n", "\r"][..]),
+            start in select(&["", "\u{feff}"][..]),
+        ) {
+            let text: String = lines.iter().map(|(decoy, spelling, name)| format!("{decoy}\n{}\n", spelling.replace('@', name))).collect();
+            let scan = Scan::of(format!("{start}{}", text.replace('\n', ending)).as_bytes());
+            let names: Vec<_> = scan.includes.iter().map(|include| include.name.to_str().unwrap()).collect();
+            prop_assert_eq!(names, lines.iter().map(|(.., name)| name).collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn any_text_is_scanned_to_its_end(text in "(#|include|if|ndef|define|__has_include|R|[ \n\r\\\\\"'()<>/*a1]){0,40}") {
+            let scan = Scan::of(text.as_bytes());
+            prop_assert!(scan.includes.len() <= text.matches("include").count() + text.matches('\\').count());
+        }
+    }
+}

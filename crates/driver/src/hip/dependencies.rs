@@ -65,12 +65,8 @@ pub(super) fn by_preprocessing(
     quietly: bool,
 ) -> Result<Vec<Dependency>> {
     let Invocation { cx, request, .. } = invocation;
-    let passes: Vec<Cc1> = listing
-        .commands
-        .iter()
-        .filter_map(Cc1::parse)
-        .filter(|cc1| cc1.input().is_file() || cc1.input() == Path::new("-"))
-        .collect();
+    let passes: Vec<Cc1> =
+        listing.commands.iter().filter_map(Cc1::parse).filter(|cc1| cc1.reads_source()).collect();
     let preprocess = |cc1: &Cc1| -> Result<_> {
         let listed = cx.engine.scratch_folder()?.join("listed");
         let cc1 = cc1.without(|option| {

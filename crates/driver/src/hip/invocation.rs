@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use fatbin::{Processor, TargetId};
+use fatbin::TargetId;
 use fatcc_engine::{Environment, Job};
 
 use crate::args::{Argument, Input, Kind, Mode, Request, Sides};
@@ -37,31 +37,27 @@ impl<'a> Invocation<'a> {
             request.inputs().any(Input::is_hip) || request.has_flag_starting(&["-fgpu-rdc"]);
         let targets = if needs_targets { targets::choose(&request.targets)? } else { Vec::new() };
         let invocation = Self { cx, request, toolchain: Toolchain::for_request(request)?, targets };
-        for target in
-            invocation.targets.iter().filter(|target| Processor::named(&target.processor).is_none())
-        {
-            let probe = words![
-                "-x",
-                "hip",
-                "-c",
-                "-nogpulib",
-                "-nogpuinc",
-                format!("--offload-arch={target}"),
-                "/dev/null"
-            ];
-            if clang::dry_run(cx, &invocation.toolchain.clang, &probe)?.is_none() {
-                return Err(targets::unknown_processor(target));
-            }
-        }
         if needs_targets
             && invocation.targets.is_empty()
             && request.sides != Sides::Host
             && request.mode >= Mode::Check
         {
-            let default = targets::CLANG_DEFAULT;
+            let default = targets::clang_default(invocation.toolchain.clang.version);
             cx.print(format!("fatcc: no --offload-arch was given and no AMD GPU was found; compiling for clang's default, {default}\n").as_bytes());
         }
         Ok(invocation)
+    }
+
+    /// Puts clang's refusal of a command in better words, if a target is the cause.
+    pub fn check_targets(&self) -> Result<()> {
+        for target in &self.targets {
+            let mut probe = words!["-x", "hip", "-c", "-nogpulib", "-nogpuinc", "/dev/null"];
+            probe.push(format!("--offload-arch={target}").into());
+            if clang::dry_run(self.cx, &self.toolchain.clang, &probe)?.is_none() {
+                return Err(targets::unsupported(target, self.toolchain.clang.version));
+            }
+        }
+        Ok(())
     }
 
     /// What comes before the user's arguments.
@@ -115,7 +111,8 @@ impl<'a> Invocation<'a> {
             .options()
             .filter(|&(kind, _)| self.passes_on(kind, purpose) && !(links && kind == Kind::Linker));
         args.extend(kept.flat_map(|(_, words)| words).cloned());
-        if links {
+        // An option may be meant for another input, or for the link.
+        if links || (!input.is_hip() && self.request.inputs().count() > 1) {
             args.push("-Qunused-arguments".into());
         }
         let stops = self.request.options().any(|(kind, _)| matches!(kind, Kind::Stops(_)));

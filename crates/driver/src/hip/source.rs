@@ -120,7 +120,10 @@ impl<'a> Source<'a> {
                     Some(DryRun { plan, tools }) => {
                         return Ok(plan.map(|plan| DryRun { plan, tools }));
                     }
-                    None => "clang refuses the arguments".into(),
+                    None => {
+                        self.invocation.check_targets()?;
+                        "clang refuses the arguments".into()
+                    }
                 }
             }
         };

@@ -78,6 +78,11 @@ impl Stack {
             let shown = prefix_map::apply(users_pairs, spelled);
             options.push(joined(joined("-fmacro-prefix-map=", absolute), joined("=", shown)));
         }
+        // Any such map would also make clang drop `./` from every file's name.
+        let drops_dots = ["-fmacro-prefix-map=", "-ffile-reproducible", "-ffile-compilation-dir="];
+        if !self.renamed.is_empty() && drops_dots.iter().all(|option| cc1.find(option).is_none()) {
+            options.push("-fno-file-reproducible".into());
+        }
         rest.with(options)
     }
 

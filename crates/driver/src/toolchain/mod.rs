@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 pub(crate) use self::compiler::Compiler;
 use crate::args::Request;
-use crate::bytes::{joined, words};
+use crate::bytes::{Word, joined, words};
 use crate::error::Result;
 use crate::settings::variable;
 
@@ -29,6 +29,8 @@ struct Wishes {
     root: Option<(&'static str, PathBuf)>,
     headers: bool,
     device_libraries: bool,
+    /// Where the user says that the device libraries are.
+    library_folders: Vec<PathBuf>,
 }
 
 impl Toolchain {
@@ -36,6 +38,12 @@ impl Toolchain {
         let option =
             |name: &'static str| Some((name, request.last_value(&format!("{name}="))?.into()));
         let setting = |name: &'static str| Some((name, variable(name)?.into()));
+        let options = ["--hip-device-lib-path=", "--rocm-device-lib-path="];
+        let named =
+            request.flags().filter_map(|flag| options.iter().find_map(|option| flag.after(option)));
+        let mut library_folders: Vec<PathBuf> = named.map(PathBuf::from).collect();
+        library_folders
+            .extend(variable("HIP_DEVICE_LIB_PATH").iter().flat_map(std::env::split_paths));
         search::find(&Wishes {
             root: option("--rocm-path")
                 .or_else(|| option("--hip-path"))
@@ -46,14 +54,9 @@ impl Toolchain {
                 "--no-offload-inc",
                 "--hip-path=",
             ]),
-            device_libraries: variable("HIP_DEVICE_LIB_PATH").is_none()
-                && !request.has_flag_starting(&[
-                    "-nogpulib",
-                    "-nocudalib",
-                    "--no-offloadlib",
-                    "--hip-device-lib-path=",
-                    "--rocm-device-lib-path=",
-                ]),
+            device_libraries: library_folders.is_empty()
+                && !request.has_flag_starting(&["-nogpulib", "-nocudalib", "--no-offloadlib"]),
+            library_folders,
         })
     }
 

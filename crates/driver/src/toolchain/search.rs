@@ -11,6 +11,7 @@ use crate::bytes::Word;
 use crate::error::{Error, Result};
 use crate::settings::variable;
 
+const SMALL_LIBRARY: &str = "oclc_finite_only_off.bc";
 const REMEDY: &str = "on Debian or Ubuntu, run `apt-get install hipcc libamdhip64-dev`; with conda, install hipcc and \
     hip-runtime-amd; or install ROCm and set ROCM_PATH. FATCC_CLANG chooses the clang";
 
@@ -161,11 +162,13 @@ impl Search<'_> {
             self.note(&clang.path, format!("has no lld beside it (package lld-{})", clang.version));
             return None;
         }
-        let (mut gap, mut device_libraries) = (0, None);
-        if self.wishes.device_libraries {
-            let (version, folder) = self.device_libraries(&clang, root)?;
-            (gap, device_libraries) = (clang.version - version, Some(folder));
-        }
+        // Libraries that the command does without still tell which clang belongs to this HIP.
+        let found = self.device_libraries(&clang, root);
+        let gap = found.as_ref().map_or(u32::MAX, |(version, _)| clang.version - version);
+        let device_libraries = match self.wishes.device_libraries {
+            true => Some(found?.1),
+            false => None,
+        };
         Some((gap, Toolchain { clang, root: Some(root.to_owned()), device_libraries }))
     }
 
@@ -183,10 +186,19 @@ impl Search<'_> {
         } else {
             [&in_root[..], &beside_clang]
         };
-        for folder in
-            first.concat().into_iter().chain(beside_others).map(|base| base.join("amdgcn/bitcode"))
+        let installed =
+            first.concat().into_iter().chain(beside_others).map(|base| base.join("amdgcn/bitcode"));
+        let folders = match self
+            .wishes
+            .library_folders
+            .iter()
+            .find(|folder| folder.join(SMALL_LIBRARY).is_file())
         {
-            let Ok(library) = fs::read(folder.join("oclc_finite_only_off.bc")) else { continue };
+            Some(given) => vec![given.clone()],
+            None => installed.collect(),
+        };
+        for folder in folders {
+            let Ok(library) = fs::read(folder.join(SMALL_LIBRARY)) else { continue };
             match fatbin::bitcode::llvm_version(&library) {
                 Ok(version) if version <= clang.version => return Some((version, folder)),
                 Ok(version) => self.note(
