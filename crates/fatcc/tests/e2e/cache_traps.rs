@@ -1,0 +1,304 @@
+//! Build, change one thing, and expect clang's new object.
+
+use std::fs;
+
+use crate::support::*;
+
+/// Checks that the build is cached, and that after `change` it gives clang's object, a new one.
+#[track_caller]
+fn notices<T>(p: &Project, options: &str, change: impl FnOnce() -> T) -> Run {
+    let args = format!("{BARE} {options} k.hip");
+    p.same_as_clang(&args);
+    p.same_as_clang(&args).counts("pass: hit", 3);
+    rebuilds(p, &args, change)
+}
+
+#[track_caller]
+fn rebuilds<T>(p: &Project, args: &str, change: impl FnOnce() -> T) -> Run {
+    let before = p.read("k.o");
+    change();
+    let run = p.same_as_clang(args);
+    assert!(p.read("k.o") != before, "the change has no effect on clang");
+    run
+}
+
+fn with_header(include: &str, header: &str) -> Project {
+    let p = Project::new();
+    p.write("k.hip", kernel(include, "VALUE")).write(header, "#define VALUE 1\n");
+    p
+}
+
+const CHANGED: &str = "#define VALUE 2\n";
+
+#[test]
+fn an_edit_that_keeps_size_and_time() {
+    let p = with_header("#include \"value.h\"", "value.h");
+    let backdate = || p.run("touch -d 2020-01-01 value.h");
+    backdate();
+    let_files_age();
+    notices(&p, "", || (p.write("value.h", CHANGED), backdate())).says(&["value.h changed"]);
+}
+
+#[test]
+fn edits_in_quick_succession_and_back_again() {
+    let p = with_header("#include \"value.h\"", "value.h");
+    let build = |value: u32| {
+        p.write("value.h", format!("#define VALUE {value}\n"));
+        (p.fatcc(&format!("{BARE} -c k.hip")).explained().ok(), p.read("k.o"))
+    };
+    let objects: Vec<_> = (1..5).map(|value| build(value).1).collect();
+    assert!(objects.windows(2).all(|pair| pair[0] != pair[1]));
+    for (value, object) in (1..).zip(objects) {
+        let (run, again) = build(value);
+        run.counts("pass: hit", 3);
+        assert!(again == object);
+    }
+}
+
+#[test]
+fn an_edit_during_the_compile_is_not_stored() {
+    let p = with_header("#include \"value.h\"\n#include \"pause.h\"", "value.h");
+    // clang waits at the pipe, with value.h behind it.
+    p.run("mkfifo pause.h");
+    let args = "-nogpuinc -nogpulib -O2 --offload-arch=gfx906 --cuda-device-only k.hip";
+    let child = p.fatcc(&format!("{args} -cuid=test -c -o k.o")).explained().spawn();
+    let pipe = fs::File::options().write(true).open(p.path("pause.h")).unwrap();
+    p.write("value.h", CHANGED).write("empty.h", "");
+    fs::rename(p.path("empty.h"), p.path("pause.h")).unwrap();
+    drop(pipe);
+    Run::of(child).says(&["not stored", "changed while fatcc was running"]);
+    rebuilds(&p, args, || ());
+}
+
+#[test]
+fn a_new_header_earlier_on_the_search_path() {
+    for (include, options, shadow) in [
+        ("#include <value.h>", "-Ifirst -Isecond", "first/value.h"),
+        ("#include \"value.h\"", "-Isecond", "value.h"),
+        ("#include \"value.h\"", "-iquote first -Isecond", "first/value.h"),
+        ("#include <value.h>", "-isystem first -idirafter second", "first/value.h"),
+        ("#define NAME <value.h>\n#include NAME", "-Ifirst -Isecond", "first/value.h"),
+        ("#include \"inner/user.h\"", "-Isecond", "inner/value.h"),
+        ("#include <next.h>", "-Iinner -Ifirst -Isecond", "first/value.h"),
+        ("", "-include value.h -Isecond", "value.h"),
+    ] {
+        let p = with_header(include, "second/value.h");
+        p.write("inner/user.h", "#include \"value.h\"\n")
+            .write("inner/next.h", "#include_next <value.h>\n");
+        notices(&p, options, || p.write(shadow, CHANGED)).says(&["now exists"]);
+    }
+}
+
+#[test]
+fn a_shadow_in_an_old_folder_and_its_removal() {
+    let p = with_header("#include <sub/value.h>", "second/sub/value.h");
+    p.write("first/sub/other.h", "");
+    let_files_age();
+    notices(&p, "-Ifirst -Isecond", || p.write("first/sub/value.h", CHANGED));
+    notices(&p, "-Ifirst -Isecond", || fs::remove_file(p.path("first/sub/value.h")).unwrap());
+}
+
+#[test]
+fn a_link_that_points_elsewhere() {
+    let p = with_header("#include <value.h>", "one/value.h");
+    p.write("two/value.h", CHANGED).link("current", "one");
+    let_files_age();
+    notices(&p, "-Icurrent", || p.link("current", "two"));
+}
+
+#[test]
+fn has_include_turns_true() {
+    let choice = "\n#define VALUE 2\n#else\n#define VALUE 1\n#endif";
+    for condition in [
+        "#if __has_include(\"new.h\")",
+        "#if 1 && \\\n __has_include( <new.h> )",
+        "#define MY_HAS_INCLUDE(x) __has_include(x)\n#if MY_HAS_INCLUDE(<new.h>)",
+    ] {
+        let p = with_header(&format!("{condition}{choice}"), "unused.h");
+        notices(&p, "-I.", || p.write("new.h", ""));
+    }
+    for condition in [
+        "#define NAME <new.h>\n#if __has_include(NAME)",
+        "#define TEST(x) __has_include(x)\n#if TEST(<new.h>)",
+    ] {
+        let p = with_header(&format!("{condition}{choice}"), "unused.h");
+        let args = format!("{BARE} -I. k.hip");
+        p.same_as_clang(&args).says(&["not stored"]);
+        rebuilds(&p, &args, || p.write("new.h", ""));
+    }
+}
+
+#[test]
+fn a_system_header_under_mmd_and_one_that_only_one_target_reads() {
+    let p = with_header("#include <value.h>", "system/value.h");
+    notices(&p, "-MMD -isystem system", || p.write("system/value.h", CHANGED));
+    let p = with_header(
+        "#ifdef __gfx1030__\n#include \"value.h\"\n#else\n#define VALUE 0\n#endif",
+        "value.h",
+    );
+    notices(&p, "", || p.write("value.h", CHANGED)).counts("pass: hit", 2);
+}
+
+#[test]
+fn the_same_text_at_another_path() {
+    let p = Project::new();
+    let source = kernel("const char *name = __FILE__;", "1");
+    p.write("k.hip", &source).write("other.hip", &source).same_as_clang(&format!("{BARE} k.hip"));
+    rebuilds(&p, &format!("{BARE} other.hip"), || ());
+}
+
+#[test]
+fn the_clock_is_never_cached() {
+    let p = Project::new();
+    for (index, name) in ["__TIME__", "__DATE__", "__TIMESTAMP__"].into_iter().enumerate() {
+        p.write("k.hip", kernel(&format!("const char *built = {name};"), &index.to_string()));
+        for _ in 0..2 {
+            p.fatcc(&format!("{BARE} -c k.hip"))
+                .explained()
+                .ok()
+                .counts("pass: hit", 0)
+                .says(&["not stored"]);
+        }
+    }
+}
+
+#[test]
+fn files_that_the_assembler_or_embed_reads() {
+    let mut sources = vec![
+        kernel(r#"asm(".section .rodata\n.incbin \"blob\"\n.text");"#, "1"),
+        kernel(r#"__device__ int f() { asm volatile(".incbin \"blob\""); return 1; }"#, "f()"),
+    ];
+    if toolchain().version >= 19 {
+        sources.push(kernel("__device__ const char bytes[] = {\n#embed \"blob\"\n};", "bytes[0]"));
+    }
+    for source in sources {
+        let p = Project::new();
+        let args = format!("{BARE} -w k.hip");
+        p.write("k.hip", source).write("blob", "1234").same_as_clang(&args);
+        rebuilds(&p, &args, || p.write("blob", "5678"));
+    }
+}
+
+#[test]
+fn files_that_options_name() {
+    let p = Project::new();
+    p.write("k.hip", kernel("int add(int a, int b) { return a + b; }", "1"))
+        .write("ignored.txt", "fun:none\n");
+    let options =
+        "-Xarch_host -fsanitize=signed-integer-overflow -fsanitize-ignorelist=ignored.txt";
+    notices(&p, options, || p.write("ignored.txt", "fun:*add*\n"));
+
+    let library = |value: u32| {
+        p.write("lib.cl", format!("int from_library(void) {{ return {value}; }}"));
+        p.clang("-x cl -target amdgcn-amd-amdhsa -nogpulib -O2 -emit-llvm -c lib.cl -o lib.bc")
+            .ok();
+    };
+    library(1);
+    p.write("k.hip", kernel("extern \"C\" __device__ int from_library();", "from_library()"));
+    let args =
+        "-nogpuinc -O2 --offload-arch=gfx906 --hip-device-lib-path=. --hip-device-lib=lib.bc k.hip";
+    p.same_as_clang(args);
+    rebuilds(&p, args, || library(2)).says(&["lib.bc changed"]);
+}
+
+#[test]
+fn overlays_and_modules_are_left_to_clang() {
+    let p = Project::new();
+    p.write("overlay.yaml", "{ 'version': 0, 'roots': [] }");
+    for options in ["-ivfsoverlay overlay.yaml", "-fmodules -fmodules-cache-path=modules"] {
+        p.same_as_clang(&format!("{BARE} {options} k.hip")).says(&["left to clang"]);
+    }
+    assert_eq!(
+        p.fatcc("cache stats --json").ok().json()["left_to_clang"]["the option -ivfsoverlay"],
+        1
+    );
+}
+
+#[test]
+fn line_moves_under_debug_info_and_the_working_folder() {
+    let p = Project::new();
+    notices(&p, "-g", || p.write("k.hip", kernel("\n\n", "1")));
+    p.write("sub/k.hip", p.read("k.hip")).write("sub/gpu.h", p.read("gpu.h"));
+    p.fatcc(&format!("{BARE} -g -cuid=test -c k.hip")).in_folder(p.path("sub")).ok();
+    assert!(holds(&p.read("sub/k.o"), "work/sub"));
+}
+
+#[test]
+fn variables_that_clang_reads() {
+    let p = with_header("#include <value.h>", "one/value.h");
+    p.write("two/value.h", CHANGED);
+    let args = format!("{BARE} k.hip");
+    let object_with = |variables: &[(&str, &str)]| {
+        p.same_as_clang_with(&args, |command| {
+            variables.iter().fold(command, |command, (name, value)| command.env(name, value))
+        });
+        p.read("k.o")
+    };
+    let first = object_with(&[("CPATH", "one")]);
+    assert!(first != object_with(&[("CPATH", "two")]));
+    assert!(first != object_with(&[("CPATH", "one"), ("CCC_OVERRIDE_OPTIONS", "#+-Itwo")]));
+}
+
+#[test]
+fn response_and_configuration_files() {
+    let p = with_header("", "unused.h");
+    p.write("outer.rsp", "@inner.rsp").write("inner.rsp", "-DVALUE=1");
+    notices(&p, "@outer.rsp", || p.write("inner.rsp", "-DVALUE=2"));
+    p.write("flags.cfg", "@more.cfg\n").write("more.cfg", "-DVALUE=3\n");
+    let_files_age();
+    notices(&p, "--config ./flags.cfg", || p.write("more.cfg", "-DVALUE=4\n"));
+}
+
+#[test]
+fn a_compiler_whose_library_changes() {
+    let p = Project::new();
+    let library =
+        |text: &str| drop(p.write("lib.c", text).run("cc -shared -fPIC lib.c -o libextra.so"));
+    let build = || {
+        p.fatcc(&format!("{BARE} -c k.hip"))
+            .env("LD_PRELOAD", p.path("libextra.so"))
+            .explained()
+            .ok()
+    };
+    library("int one;");
+    build();
+    build().counts("pass: hit", 3);
+    library("int two;");
+    build().counts("pass: hit", 0).counts("back end: hit", 0);
+}
+
+#[test]
+fn side_outputs_appear_every_time() {
+    let p = Project::new();
+    for (options, file) in [
+        ("-g -gsplit-dwarf", "k.dwo"),
+        ("-fstack-usage", "k.su"),
+        ("-MJ k.json", "k.json"),
+        ("--serialize-diagnostics k.dia", "k.dia"),
+        ("-fsave-optimization-record", "k.opt.yaml"),
+    ] {
+        for _ in 0..2 {
+            p.fatcc(&format!("{BARE} {options} -c k.hip -o k.o")).ok();
+            fs::remove_file(p.path(file)).unwrap_or_else(|_| panic!("{options} made no {file}"));
+        }
+    }
+}
+
+#[test]
+fn no_temporary_name_reaches_the_output() {
+    let p = Project::new();
+    p.write("k.hip", SAXPY).fatcc("-g -O1 --offload-arch=gfx906 -c k.hip").ok();
+    for place in ["tmp", "cache"] {
+        assert!(!holds(&p.read("k.o"), p.outside(place).to_str().unwrap()));
+    }
+}
+
+#[test]
+fn an_output_that_is_edited_does_not_reach_the_cache() {
+    let p = Project::new();
+    let args = format!("{BARE} --cuda-host-only k.hip");
+    p.same_as_clang(&args);
+    p.write("k.o", "overwritten in place").same_as_clang(&args).counts("pass: hit", 1);
+    p.fatcc(&format!("{args} -c -o /dev/null")).ok();
+    assert!(!std::path::Path::new("/dev/null").is_file());
+}

@@ -1,0 +1,71 @@
+//! How many compilers run at once, read from the timeline.
+
+use std::io::{Read, Write};
+
+use crate::support::*;
+
+const FOUR: &str = "-nogpuinc -nogpulib --offload-arch=gfx900,gfx906,gfx908,gfx1030 -c k.hip";
+
+fn most_at_once(p: &Project) -> usize {
+    let trace: serde_json::Value = serde_json::from_slice(&p.read("trace.json")).unwrap();
+    let jobs =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "job");
+    let spans: Vec<_> =
+        jobs.map(|job| (job["ts"].as_u64().unwrap(), job["dur"].as_u64().unwrap())).collect();
+    let running_at = |time: u64| {
+        spans.iter().filter(|&&(start, length)| (start..start + length).contains(&time)).count()
+    };
+    spans.iter().map(|&(start, _)| running_at(start)).max().unwrap()
+}
+
+fn traced(command: Cmd) -> Cmd {
+    command.env("FATCC_TRACE", "trace.json")
+}
+
+#[test]
+fn makes_pipe_gives_the_slots() {
+    for jobs in [2, 3] {
+        let p = Project::new();
+        p.write("Makefile", format!("all:\n\t+@{FATCC} {FOUR}\n"));
+        assert_eq!(traced(p.command("make")).arg(format!("-j{jobs}")).ok().stderr, "");
+        assert_eq!(most_at_once(&p), jobs);
+    }
+}
+
+#[test]
+fn a_fifo_gives_the_slots_and_gets_them_all_back() {
+    for (options, limit, expected) in [("", "", 4), ("", "2", 2), ("-parallel-jobs=3", "", 3)] {
+        let p = Project::new();
+        p.run("mkfifo tokens");
+        let mut fifo =
+            std::fs::File::options().read(true).write(true).open(p.path("tokens")).unwrap();
+        fifo.write_all(b"abc").unwrap();
+        let flags = format!("-j4 --jobserver-auth=fifo:{}", p.path("tokens").display());
+        traced(p.fatcc(FOUR)).args(options).env("FATCC_JOBS", limit).env("MAKEFLAGS", flags).ok();
+        assert_eq!(most_at_once(&p), expected);
+        fifo.write_all(b"z").unwrap();
+        let mut tokens = [0; 8];
+        let count = fifo.read(&mut tokens).unwrap();
+        tokens[..count].sort();
+        assert_eq!(&tokens[..count], b"abcz");
+    }
+}
+
+#[test]
+fn a_jobserver_that_cannot_be_used_means_one_job_and_no_word() {
+    for flags in ["-j8 --jobserver-auth=98,99", "-j8 --jobserver-auth=fifo:/absent"] {
+        let p = Project::new();
+        assert_eq!(traced(p.fatcc(FOUR)).env("MAKEFLAGS", flags).ok().stderr, "");
+        assert_eq!(most_at_once(&p), 1);
+    }
+}
+
+#[test]
+fn without_one_all_processes_share_the_cores() {
+    let p = Project::new();
+    let start = |index: usize| traced(p.fatcc(FOUR)).arg(format!("-o{index}.o")).spawn();
+    for child in (0..4).map(start).collect::<Vec<_>>() {
+        assert_eq!(Run::of(child).code, Some(0));
+    }
+    assert!(most_at_once(&p) <= std::thread::available_parallelism().unwrap().get());
+}
