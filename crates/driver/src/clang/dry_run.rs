@@ -32,7 +32,7 @@ pub(crate) fn dry_run(
     clang: &Compiler,
     args: &[OsString],
 ) -> Result<Option<Listing>> {
-    ask(cx, clang, [&words!["-###"], args].concat())
+    ask(cx, clang, [words!["-###"], args.to_vec()].concat())
 }
 
 /// Like [`dry_run`], followed by `interpret`, but only if the cache does not have the result.
@@ -51,7 +51,7 @@ pub(crate) fn planned<T: Serialize + DeserializeOwned>(
     }
 
     // With -v the driver also says where it looked. It passes the option on, which is undone.
-    let Some(mut listing) = ask(cx, clang, [&words!["-###", "-v"], args].concat())? else {
+    let Some(mut listing) = ask(cx, clang, [words!["-###", "-v"], args.to_vec()].concat())? else {
         return Ok(None);
     };
     for command in &mut listing.commands {

@@ -11,9 +11,11 @@ use super::scan::Scan;
 /// The files that this command has scanned. Its passes read mostly the same ones.
 #[derive(Default)]
 pub(crate) struct Sources {
-    scanned: Mutex<HashMap<Stamp, Arc<OnceLock<Option<Arc<Source>>>>>>,
+    scanned: Mutex<HashMap<Stamp, Arc<Scanned>>>,
     mentions: Mutex<HashMap<(Digest, Digest), bool>>,
 }
+
+type Scanned = OnceLock<Option<Arc<Source>>>;
 
 pub(crate) struct Source {
     pub stamp: Stamp,

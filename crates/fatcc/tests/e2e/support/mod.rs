@@ -115,11 +115,9 @@ impl Project {
     /// Runs a line of words, the first of which is the program.
     pub fn run(&self, line: &str) -> Run {
         let (program, args) = line.split_once(' ').unwrap_or((line, ""));
-        self.command(
-            self.path(program).exists().then(|| self.path(program)).unwrap_or(program.into()),
-        )
-        .args(args)
-        .ok()
+        self.command(if self.has(program) { self.path(program) } else { program.into() })
+            .args(args)
+            .ok()
     }
 
     pub fn clang(&self, args: &str) -> Cmd {

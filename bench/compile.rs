@@ -1,0 +1,122 @@
+//! Compiling HIP for five GPUs, beside hipcc and ccache.
+
+use object::{Object, ObjectSection};
+
+use crate::measure::{FATCC, Place, download, medians, output, peak_memory, seconds};
+use crate::report::Report;
+
+pub const TARGETS: &str = "--offload-arch=gfx908,gfx90a,gfx942,gfx1030,gfx1100";
+const LIGHT_FILES: &str = "acc arange argmax argsort clamp concat conv-transpose-1d count-equal \
+    cross-entropy-loss diagmask gla im2col norm pad pool2d quantize scale softmax ssm-conv sumrows \
+    tsembd unary upscale wkv";
+
+/// The option that gives clang the unit ID that fatcc chooses for this command.
+pub fn cuid(place: &Place, args: &str) -> String {
+    let plan = output(place.command(FATCC, args).arg("-###").env("FATCC_CACHE", "0"));
+    plan.split('"').find(|word| word.starts_with("-cuid=")).unwrap().to_owned()
+}
+
+pub fn fat_binary(place: &Place, file: &str) -> Vec<u8> {
+    let bytes = place.read(file);
+    let file = object::File::parse(&*bytes).unwrap();
+    file.section_by_name(".hip_fatbin").unwrap().data().unwrap().to_vec()
+}
+
+/// Compiles with hipcc and then with fatcc, whose code must be the same.
+fn both(place: &Place, args: &str) -> [f64; 2] {
+    let args = format!("{args} -c -o out.o");
+    let hipccs = place.time("hipcc", &format!("{args} {}", cuid(place, &args)));
+    let expected = fat_binary(place, "out.o");
+    let ours = place.time(FATCC, &args);
+    assert!(fat_binary(place, "out.o") == expected, "not clang's code: {args}");
+    [hipccs, ours]
+}
+
+fn unchanged(place: &Place, args: &str) -> [f64; 2] {
+    let args = format!("-x hip {args} -c -o out.o");
+    // Neither cache takes a file that was written a moment ago on trust.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    let round = |_| [place.time("ccache", &format!("hipcc {args}")), place.time(FATCC, &args)];
+    let times = medians(201, round);
+    let statistics = output(&mut place.command("ccache", "--print-stats"));
+    assert!(statistics.contains("direct_cache_hit\t200\n"), "{statistics}");
+    times
+}
+
+pub fn small_source(number: usize) -> String {
+    include_str!("sources/small.hip").replace("NUMBER", &number.to_string())
+}
+
+pub fn small(place: &Place, report: &mut Report) {
+    let new_file = |number: usize| {
+        place.write(&format!("small{number}.hip"), small_source(number));
+        format!("-O3 {TARGETS} small{number}.hip")
+    };
+    let cold = medians(3, |round| {
+        place.empty_cache();
+        both(place, &new_file(round))
+    });
+    report.row("A small file, empty cache", "hipcc", cold);
+    let warm = medians(5, |round| both(place, &new_file(10 + round)));
+    report.row("A new small file, headers already seen", "hipcc", warm);
+    report.row("No change", "ccache", unchanged(place, &new_file(20)));
+}
+
+pub fn rocprim(place: &Place, report: &mut Report) {
+    let args = format!("-O3 -std=c++17 {TARGETS} sort.hip");
+    place.write("sort.hip", include_str!("sources/sort.hip"));
+    let edit = |number: usize| {
+        place.append("sort.hip", &format!("int answer{number}() {{ return {number}; }}\n"));
+    };
+    report.row("A rocPRIM sort, empty cache", "hipcc", both(place, &args));
+    let edits = medians(3, |round| {
+        edit(round);
+        both(place, &args)
+    });
+    report.row("The same, repeated host-only edits", "hipcc", edits);
+    let sixth = both(place, &format!("{args} --offload-arch=gfx1201"));
+    report.row("The same, adding a sixth target", "hipcc", sixth);
+    place.empty_cache();
+    let compile = format!("{args} -c -o out.o");
+    report.memory("A rocPRIM sort", peak_memory(&mut place.command(FATCC, &compile)));
+}
+
+/// A copy of ggml with a Makefile for its light files, which are returned. It takes `CC`.
+pub fn ggml_project(place: &Place) -> Vec<String> {
+    for (from, to) in [("ggml", "ggml"), ("blas/usr/include", "blas")] {
+        output(place.command("cp", "-rL").arg(download(from)).arg(to));
+    }
+    let objects: Vec<String> = LIGHT_FILES.split(' ').map(|name| format!("{name}.o")).collect();
+    let mut makefile = format!("all: {}\n", objects.join(" "));
+    for name in LIGHT_FILES.split(' ') {
+        let args = format!(
+            "-x hip -O3 -std=gnu++17 -fPIC -DGGML_USE_HIP -DNDEBUG -Iggml/include -Iggml/src \
+             -isystem blas {TARGETS} -c ggml/src/ggml-cuda/{name}.cu -o {name}.o"
+        );
+        let cuid = cuid(place, &args);
+        makefile += &format!("{name}.o:\n\t+$(CC) {args} $(if $(filter hipcc,$(CC)),{cuid})\n");
+    }
+    place.write("Makefile", makefile);
+    objects
+}
+
+pub fn make(place: &Place, compiler: &str) -> std::process::Command {
+    let mut make = place.command("make", "-B -j2");
+    make.arg(format!("CC={compiler}"));
+    make
+}
+
+pub fn ggml(place: &Place, report: &mut Report) {
+    let objects = ggml_project(place);
+    let build = || {
+        let [(hipccs, expected), (ours, found)] = ["hipcc", FATCC].map(|compiler| {
+            let time = seconds(&mut make(place, compiler));
+            (time, objects.iter().map(|object| fat_binary(place, object)).collect::<Vec<_>>())
+        });
+        assert!(found == expected, "not clang's code");
+        [hipccs, ours]
+    };
+    report.row("ggml's 24 light files, empty cache", "hipcc", build());
+    place.append("ggml/src/ggml-cuda/common.cuh", "static inline int unused() { return 1; }\n");
+    report.row("The same after a harmless edit of `common.cuh`", "hipcc", build());
+}

@@ -1,0 +1,34 @@
+//! Times fatcc beside the tools that it replaces. Run it through `scripts/bench`.
+
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run stops")]
+
+mod compile;
+mod measure;
+mod report;
+
+use std::process::ExitCode;
+
+use self::measure::Place;
+use self::report::Report;
+
+type Group = fn(&Place, &mut Report);
+
+const GROUPS: &[(&str, Group)] =
+    &[("small", compile::small), ("rocprim", compile::rocprim), ("ggml", compile::ggml)];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let names: Vec<&str> = GROUPS.iter().map(|&(name, _)| name).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("There is no group '{unknown}'. The groups are: {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    let mut report = Report::default();
+    for (name, group) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            group(&Place::new(), &mut report);
+        }
+    }
+    report.print();
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,96 @@
+//! Runs commands in a folder of their own, and takes their time and memory.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub const FATCC: &str = env!("CARGO_BIN_EXE_fatcc");
+
+/// A working folder, with empty caches for fatcc and ccache.
+pub struct Place(tempfile::TempDir);
+
+/// What `scripts/bench` has downloaded.
+pub fn download(name: &str) -> PathBuf {
+    Path::new(FATCC).ancestors().nth(2).unwrap().join("downloads").join(name)
+}
+
+impl Place {
+    pub fn new() -> Self {
+        let place = Self(tempfile::tempdir().unwrap());
+        fs::create_dir(place.path("")).unwrap();
+        place
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("work").join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn append(&self, name: &str, text: &str) {
+        self.write(name, [&self.read(name), text.as_bytes()].concat());
+    }
+
+    pub fn empty_cache(&self) {
+        let _ = fs::remove_dir_all(self.0.path().join("fatcc"));
+    }
+
+    /// `args` are split at spaces.
+    pub fn command(&self, program: impl AsRef<OsStr>, args: &str) -> Command {
+        let mut command = Command::new(program);
+        command.args(args.split_whitespace()).current_dir(self.path("")).stdin(Stdio::null());
+        command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.0.path());
+        command.env("FATCC_CACHE_DIR", self.0.path().join("fatcc"));
+        command
+    }
+
+    pub fn time(&self, program: impl AsRef<OsStr>, args: &str) -> f64 {
+        seconds(&mut self.command(program, args))
+    }
+}
+
+/// What the command prints. It must succeed.
+pub fn output(command: &mut Command) -> String {
+    let finished = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let text = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned();
+    assert!(finished.status.success(), "{command:?}\n{text}");
+    text
+}
+
+pub fn seconds(command: &mut Command) -> f64 {
+    let start = Instant::now();
+    output(command);
+    start.elapsed().as_secs_f64()
+}
+
+/// The most resident memory, in bytes, of the command's own process.
+pub fn peak_memory(command: &mut Command) -> u64 {
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let mut peak = 0;
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak = peak.max(field.map_or(0, |kilobytes| kilobytes.trim().parse().unwrap()));
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    assert!(child.wait().unwrap().success(), "{command:?}");
+    peak << 10
+}
+
+/// The median times of the peer and of fatcc, which take turns.
+pub fn medians(rounds: usize, round: impl FnMut(usize) -> [f64; 2]) -> [f64; 2] {
+    let times: Vec<[f64; 2]> = (0..rounds).map(round).collect();
+    [0, 1].map(|side| {
+        let mut times: Vec<f64> = times.iter().map(|pair| pair[side]).collect();
+        times.sort_by(f64::total_cmp);
+        times[rounds / 2]
+    })
+}
