@@ -28,7 +28,9 @@ pub(crate) fn merge(passes: &[(&str, &[u8])]) -> Vec<u8> {
     for &(pass, text) in passes {
         let mut repeats: HashMap<Vec<u8>, usize> = HashMap::new();
         for message in split(text) {
-            let body = without_colour(&message.body);
+            let mut body = without_colour(&message.body);
+            // A built-in macro stands on another line for each target.
+            body.truncate(memchr::memmem::find(&body, b"\n<built-in>:").unwrap_or(body.len()));
             let repeat = *repeats.entry(body.clone()).and_modify(|count| *count += 1).or_default();
             let position = *positions.entry((body, repeat)).or_insert(merged.len());
             if position == merged.len() {

@@ -88,6 +88,13 @@ impl Cc1 {
         self
     }
 
+    pub fn with_first(mut self, words: Vec<OsString>) -> Self {
+        let later = std::mem::take(&mut self.options);
+        let mut cc1 = self.with(words);
+        cc1.options.extend(later);
+        cc1
+    }
+
     pub fn without(&self, unwanted: impl Fn(&Cc1Option) -> bool) -> Self {
         let options = self.options.iter().filter(|option| !unwanted(option)).cloned().collect();
         Self {

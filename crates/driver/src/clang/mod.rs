@@ -60,4 +60,6 @@ pub(crate) fn add_environment(key: Key) -> Key {
 /// and tell the time.
 fn tool_environment() -> Environment {
     Environment::reduced(|name| ["LD_LIBRARY_PATH", "LD_PRELOAD", "TZ"].contains(&name))
+        // LLVM's tools spend a sixth of their time on page faults, which huge pages save.
+        .with("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000")
 }

@@ -47,6 +47,10 @@ pub(crate) struct Scan {
     pub reads_clock: bool,
     /// A macro whose value would be another in a precompiled header.
     pub asks_about_main_file: bool,
+    /// A condition that depends on the GPU's features, and names no macro for them.
+    pub asks_about_gpu: bool,
+    /// The kind and the macro of each `#pragma clang deprecated`, `restrict_expansion` or `final`.
+    pub annotations: Vec<(String, Vec<u8>)>,
     /// `push_macro` less `pop_macro`. A precompiled header loses that stack.
     pub pushed_macros: i32,
     /// Likewise for `diagnostic push` and `diagnostic pop`.
@@ -162,6 +166,11 @@ impl<'a> Scanner<'a> {
                     self.scan.pushed_diagnostics +=
                         i32::from(action == b"push") - i32::from(action == b"pop");
                 }
+                [b"clang", kind @ (b"deprecated" | b"restrict_expansion" | b"final")] => {
+                    self.next_in_line();
+                    let name = self.identifier().to_vec();
+                    self.scan.annotations.push((String::from_utf8_lossy(kind).into(), name));
+                }
                 [b"GCC" | b"clang", b"dependency"] | [b"include_alias", _] => {
                     self.scan.opaque = Some("has a pragma that names a file")
                 }
@@ -200,6 +209,11 @@ impl<'a> Scanner<'a> {
         let mut after_defined = false;
         while let Some(token) = self.next_in_line() {
             match token {
+                Token::Identifier(name)
+                    if definition.is_none() && name.starts_with(b"__builtin_amdgcn") =>
+                {
+                    self.scan.asks_about_gpu = true
+                }
                 Token::Identifier(b"__has_embed") if !after_defined => {
                     self.scan.opaque = Some("uses __has_embed")
                 }

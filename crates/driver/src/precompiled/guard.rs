@@ -57,7 +57,9 @@ pub(super) fn objection(
         .split(|&byte| byte == b'\n')
         .filter(|line| !line.is_empty())
         .map(|line| Path::new(os(line)));
-    if let Some(file) = entered.find(|file| !may_be_read_again(file)) {
+    if let Some(file) =
+        entered.find(|file| !may_be_read_again(file) && !candidate.is_annotating_file(file))
+    {
         return Ok(Some(format!("{} has no include guard", file.display())));
     }
     if !through_header.status.success() {

@@ -4,6 +4,7 @@
 //! the prefix that a project's files share. Whether there is one depends on what was compiled
 //! before, so it is used only where it cannot change a byte of the output.
 
+mod common;
 mod demand;
 mod guard;
 mod layer;
@@ -15,7 +16,7 @@ use std::path::Path;
 use fatcc_engine::Digest;
 
 use self::demand::Growth;
-use self::layer::Recipe;
+use self::layer::{Depth, Recipe};
 use self::prefix::Prefix;
 pub(crate) use self::stack::Stack;
 use self::stack::is_wrapper;
@@ -47,9 +48,7 @@ impl Site<'_> {
             self.cx.explain(self.step(), "not used: an option rules it out");
             return Ok(Stack::default());
         }
-        // A precompiled header changes the order of functions and the unused debug entries, which
-        // then show in the output. Such a compile uses the first layer even without a cache.
-        let header_shows = !cc1.is_optimised() || cc1.has_debug_info() || cc1.has("-fgpu-rdc");
+        let header_shows = self.header_shows();
         if !header_shows && !self.cx.has_cache() {
             return Ok(Stack::default());
         }
@@ -65,14 +64,24 @@ impl Site<'_> {
         if base.is_none() {
             base = self.toolchain_layer(&Prefix::default())?;
         }
-        let is_stored = |stack: &Stack| {
-            let store = self.cx.engine.cache().store();
-            store.zip(stack.top()).is_some_and(|(store, top)| top.path().starts_with(store.root()))
-        };
         match base {
-            Some(base) if !header_shows && is_stored(&base) => self.add_project_layer(base, &cuts),
+            Some(base) if !header_shows && self.is_stored(&base) => {
+                self.add_project_layer(base, &cuts)
+            }
             base => Ok(base.unwrap_or_default()),
         }
+    }
+
+    /// A precompiled header changes the order of functions and the unused debug entries, which
+    /// then show in the output. Such a compile uses the first layer even without a cache.
+    fn header_shows(&self) -> bool {
+        !self.cc1.is_optimised() || self.cc1.has_debug_info() || self.cc1.has("-fgpu-rdc")
+    }
+
+    /// Whether another layer can be built on `stack` and kept.
+    fn is_stored(&self, stack: &Stack) -> bool {
+        let store = self.cx.engine.cache().store();
+        store.zip(stack.top()).is_some_and(|(store, top)| top.path().starts_with(store.root()))
     }
 
     fn toolchain_layer(&self, prefix: &Prefix) -> Result<Option<Stack>> {
@@ -81,9 +90,14 @@ impl Site<'_> {
             names.filter(|name| is_projects_own(name)).map(<[u8]>::to_vec).collect();
         for pending_macros in [projects_macros, Vec::new()] {
             let below = Stack::default();
-            let layer =
-                Recipe { site: self, below: &below, prefix, pending_macros: &pending_macros }
-                    .cached_or_built()?;
+            let layer = Recipe {
+                site: self,
+                depth: Depth::Toolchain,
+                below: &below,
+                prefix,
+                pending_macros: &pending_macros,
+            }
+            .cached_or_built()?;
             if let Some(why) = &layer.value.refusal {
                 self.explain_refusal(prefix, why);
                 break;
@@ -97,7 +111,13 @@ impl Site<'_> {
     }
 
     fn add_project_layer(&self, base: Stack, cuts: &[Prefix]) -> Result<Stack> {
-        let recipe = |prefix| Recipe { site: self, below: &base, prefix, pending_macros: &[] };
+        let recipe = |prefix| Recipe {
+            site: self,
+            depth: Depth::Project,
+            below: &base,
+            prefix,
+            pending_macros: &[],
+        };
         let existing = cuts.iter().enumerate().rev().find_map(|(index, cut)| {
             let layer = recipe(cut).cached().ok().filter(|layer| layer.value.refusal.is_none())?;
             Some((index, base.and(layer, Vec::new()))).filter(|(_, stack)| self.fits(stack, cut))

@@ -28,6 +28,10 @@ pub(crate) struct Stack {
     renamed: Vec<(OsString, OsString)>,
     /// See [`Reading::steering_files`](crate::headers::Reading::steering_files).
     pub steering_files: Vec<Digest>,
+    /// What pragmas have said about macros, which precompiled headers forget.
+    pub(super) annotations: Vec<(String, Vec<u8>)>,
+    /// The file that says it again. A message that results points there, and is not trusted.
+    annotating_file: Option<Artifact>,
     /// The macros of the command line that no layer has seen yet.
     pub(super) pending_macros: Vec<Vec<u8>>,
 }
@@ -46,8 +50,11 @@ impl Stack {
     }
 
     /// With one more layer, which has seen all macros but `pending_macros`.
-    pub(super) fn and(&self, layer: Entry<Layer>, pending_macros: Vec<Vec<u8>>) -> Self {
+    pub(super) fn and(&self, mut layer: Entry<Layer>, pending_macros: Vec<Vec<u8>>) -> Self {
         Self {
+            annotating_file: (!layer.value.annotations.is_empty())
+                .then(|| layer.artifacts.remove(0)),
+            annotations: layer.value.annotations,
             renamed: [self.renamed.clone(), layer.value.renamed].concat(),
             headers: [self.headers.clone(), layer.artifacts].concat(),
             inputs: [self.inputs.clone(), layer.inputs].concat(),
@@ -83,7 +90,9 @@ impl Stack {
         if !self.renamed.is_empty() && drops_dots.iter().all(|option| cc1.find(option).is_none()) {
             options.push("-fno-file-reproducible".into());
         }
-        rest.with(options)
+        let annotating =
+            self.annotating_file.iter().flat_map(|file| words!["-include", file.path()]);
+        rest.with_first(annotating.collect()).with(options)
     }
 
     /// The paths in a dependency file that are not simply those of these headers.
@@ -93,8 +102,14 @@ impl Stack {
             self.files().flat_map(|file| [file.path.clone(), here.join(&file.path)]).collect();
         listed
             .into_iter()
-            .filter(|path| !ours.contains(path) && !path.ends_with(MAIN_FILE))
+            .filter(|path| {
+                !ours.contains(path) && !path.ends_with(MAIN_FILE) && !self.is_annotating_file(path)
+            })
             .collect()
+    }
+
+    pub(super) fn is_annotating_file(&self, path: &Path) -> bool {
+        self.annotating_file.as_ref().is_some_and(|file| file.path() == path)
     }
 
     /// Whether restoring the name of one of these headers would also change the name of `other`.
@@ -105,11 +120,14 @@ impl Stack {
     /// Whether `messages` may point into these headers. clang would then name the files, and the
     /// includes that led to them, differently than it does without them.
     pub fn is_named_in(&self, messages: &[u8]) -> bool {
-        let names = self.files().filter_map(|file| file.path.file_name());
+        let paths = self
+            .files()
+            .map(|file| &*file.path)
+            .chain(self.annotating_file.iter().map(Artifact::path));
+        let mut names = paths.filter_map(Path::file_name).chain([MAIN_FILE.as_ref()]);
         !messages.is_empty()
-            && names
-                .chain([MAIN_FILE.as_ref()])
-                .any(|name| contains(messages, [b"/", name.bytes()].concat()))
+            && (contains(messages, "<built-in>")
+                || names.any(|name| contains(messages, [b"/", name.bytes()].concat())))
     }
 
     /// Whether any of these headers could be affected by one of `macros`.

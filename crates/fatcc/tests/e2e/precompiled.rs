@@ -199,7 +199,25 @@ fn hips_headers_are_precompiled_once_for_many_files_and_projects_macros() {
     };
     let children: Vec<_> = (0..4).map(start).collect();
     let explained: String = children.into_iter().map(|child| Run::of(child).stderr).collect();
-    assert_eq!(explained.matches("precompiled header: miss").count(), 2, "{explained}");
+    assert_eq!(explained.matches("precompiled header: miss").count(), 3, "{explained}");
     p.same_as_clang("-O3 --offload-arch=gfx906 -DMY_NUMBER=9 0.hip")
         .counts("precompiled header: hit", 2);
+}
+
+#[test]
+fn warnings_about_annotated_macros_survive() {
+    let p = Project::new();
+    let header = "#pragma once\n#define OLD 1\n#pragma clang deprecated(OLD)\n";
+    p.write("old.h", format!("{header}/*{}*/", " ".repeat(300_000)));
+    let uses = "#include <hip/hip_runtime.h>\n#include \"old.h\"\n__device__ int value = ";
+    for (round, value) in ["1", "2", "OLD", "__AMDGCN_WAVEFRONT_SIZE"].iter().enumerate() {
+        p.write("k.hip", format!("{uses}{value};\n"));
+        let args = "-O2 --offload-arch=gfx90a --cuda-device-only -c k.hip -o k.o";
+        let warnings = |run: &Run| run.stderr.matches("marked as deprecated").count();
+        let run = p.fatcc(args).explained().ok();
+        assert_eq!(warnings(&run), warnings(&p.clang(args).ok()), "{value}");
+        if round >= 2 {
+            run.says(&["hit, up to ./old.h"]);
+        }
+    }
 }

@@ -19,7 +19,7 @@ fn every_installed_clang_gives_its_own_object() {
             .env("FATCC_CLANG", toolchain.bin.join("clang++"))
             .explained()
             .ok();
-        run.counts("precompiled header: miss", 3).counts("again", 0);
+        run.counts("precompiled header: miss", 4).counts("again", 0);
         assert!(p.read("k.o") == p.read("clang.o"), "clang {}", toolchain.version);
     }
 }
