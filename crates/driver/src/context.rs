@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::num::NonZero;
+use std::path::{Path, PathBuf};
 
+use fatbin::Data;
 use fatcc_engine::{Digest, Engine, Entry, Miss, Options, Sharing};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +23,8 @@ pub mod statistics {
 pub(crate) struct Context {
     pub engine: Engine,
     pub sources: Sources,
+    /// Whether to print each command.
+    pub echo: bool,
     explain: bool,
     colour: bool,
 }
@@ -66,9 +70,25 @@ impl Context {
                 trace: settings.trace.clone(),
             }),
             sources: Sources::default(),
+            echo: settings.echo,
             explain: settings.explain,
             colour,
         }
+    }
+
+    /// Saves the statistics and the timeline of a command that has ended.
+    pub fn finish(self, command_name: &str) {
+        if let Err(error) = self.engine.finish(command_name) {
+            let _ =
+                writeln!(std::io::stderr(), "fatcc: warning: cannot write FATCC_TRACE: {error}");
+        }
+    }
+
+    /// Writes `data` to a new file of this name in the scratch folder.
+    pub fn scratch_file(&self, name: impl AsRef<Path>, data: &Data) -> std::io::Result<PathBuf> {
+        let path = self.engine.scratch_folder()?.join(name);
+        data.write_to(&mut fs_err::File::create(&path)?)?;
+        Ok(path)
     }
 
     pub fn has_cache(&self) -> bool {

@@ -23,6 +23,19 @@ impl Error {
         Self::User { cause: cause.into(), remedy: remedy.into() }
     }
 
+    /// For `map_err`: says which file could not be read as a binary.
+    pub fn in_file(name: impl std::fmt::Display) -> impl Fn(fatbin::Error) -> Self {
+        move |error| match error {
+            fatbin::Error::Malformed(fault) => {
+                Self::user(format!("{name}: {fault}"), "build or copy the file again")
+            }
+            fatbin::Error::Unsupported(why) => {
+                fatbin::Error::Unsupported(format!("{name}: {why}")).into()
+            }
+            fatbin::Error::Io(error) => error.into(),
+        }
+    }
+
     pub fn remedy(&self) -> Option<&str> {
         match self {
             Self::User { remedy, .. } => Some(remedy),

@@ -6,7 +6,7 @@ use std::path::Path;
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 
 /// The processor names, each once.
-pub(crate) fn installed() -> Vec<String> {
+pub fn installed() -> Vec<String> {
     listed_in(Path::new(TOPOLOGY))
 }
 

@@ -18,11 +18,13 @@ pub struct Settings {
     pub cache_size: u64,
     pub jobs: Option<NonZero<usize>>,
     pub explain: bool,
+    /// Whether to print each command. Only options turn this on.
+    pub echo: bool,
     pub trace: Option<PathBuf>,
 }
 
 /// A variable that is set to nothing counts as not set.
-pub(crate) fn variable(name: &str) -> Option<OsString> {
+pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
@@ -40,6 +42,7 @@ impl Settings {
                 .unwrap_or(DEFAULT_CACHE_SIZE),
             jobs: parsed("FATCC_JOBS", "a number from 1 up", |text| text.parse().ok())?,
             explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
+            echo: false,
             trace: variable("FATCC_TRACE").map(PathBuf::from),
         })
     }

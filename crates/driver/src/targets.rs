@@ -4,6 +4,7 @@ use fatbin::{Processor, TargetId};
 
 use crate::error::{Error, Result};
 use crate::gpus;
+use crate::persona::Persona;
 use crate::settings::variable;
 
 /// What clang compiles for when it is given no target.
@@ -19,8 +20,9 @@ pub(crate) enum Choice {
 }
 
 /// The targets in clang's order; empty if neither the user nor the machine names any.
-pub(crate) fn choose(choices: &[Choice]) -> Result<Vec<TargetId>> {
+pub(crate) fn choose(choices: &[Choice], persona: &Persona) -> Result<Vec<TargetId>> {
     let default = || match variable("HCC_AMDGPU_TARGET") {
+        _ if !persona.is_hipcc() => Choice::Add(String::new()),
         Some(list) => Choice::Add(list.to_string_lossy().into_owned()),
         None => Choice::Add(gpus::installed().join(",")),
     };

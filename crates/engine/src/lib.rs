@@ -21,13 +21,13 @@ mod trace;
 
 pub use cache::{Cache, Entry, Miss};
 pub use digest::{Digest, Key};
-pub use engine::{Engine, Options, Slot, locked};
+pub use engine::{Engine, Options, Slot, allow_many_open_files, locked};
 pub use inputs::{InputFile, Inputs, Role};
 pub use job::{Environment, Finished, Job};
 pub use lock::Lock;
-pub use output::write_output;
+pub use output::{PartialOutput, write_output};
 pub use recorder::{Recorder, Unrecordable};
-pub use signals::clean_up_on_signals;
+pub use signals::{Temporary, clean_up_on_signals};
 pub use slots::Sharing;
 pub use stamp::{Epoch, Stamp};
 pub use store::{Artifact, Counters, Store};

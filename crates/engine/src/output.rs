@@ -26,3 +26,19 @@ pub fn write_output(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
         io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
     })
 }
+
+/// An output that a tool writes in place. A signal removes it for as long as this lasts.
+pub struct PartialOutput(Option<Temporary>);
+
+impl PartialOutput {
+    pub fn at(path: &Path) -> Self {
+        let is_file = fs::symlink_metadata(path).map_or(true, |status| status.is_file());
+        Self(is_file.then(|| Temporary::adopt(path)))
+    }
+}
+
+impl Drop for PartialOutput {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Temporary::keep);
+    }
+}

@@ -118,7 +118,7 @@ pub(crate) fn supervise<T>(
 }
 
 /// A file or folder that is removed when this is dropped or a signal arrives.
-pub(crate) struct Temporary(PathBuf);
+pub struct Temporary(PathBuf);
 
 impl Temporary {
     pub fn folder_in(parent: &Path) -> io::Result<Self> {
@@ -144,6 +144,16 @@ impl Temporary {
             tempfile::Builder::new().prefix(".fatcc-").make_in(folder, create)?.keep()?;
         temporaries.push(path.clone());
         Ok((Self(path), file))
+    }
+
+    pub(crate) fn adopt(path: &Path) -> Self {
+        locked(&TEMPORARIES).push(path.into());
+        Self(path.into())
+    }
+
+    pub(crate) fn keep(mut self) {
+        let kept = std::mem::take(&mut self.0);
+        locked(&TEMPORARIES).retain(|path| *path != kept);
     }
 
     pub fn path(&self) -> &Path {

@@ -3,7 +3,9 @@
 use std::io::{BufReader, Read};
 
 use crate::data::Data;
+use crate::entry_id::EntryId;
 use crate::error::{Result, malformed};
+use crate::target::TargetId;
 
 /// The first bytes of a bundle, and the prefix of a bundled object's section names.
 pub const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
@@ -24,6 +26,18 @@ pub struct Entry {
     pub id: String,
     /// The contents: a code object, bitcode or a host object.
     pub data: Data,
+}
+
+impl Entry {
+    /// Whether this is the host's entry.
+    pub fn is_host(&self) -> bool {
+        self.id.starts_with("host-")
+    }
+
+    /// The AMD GPU that the ID names, if it names one.
+    pub fn target(&self) -> Option<TargetId> {
+        EntryId::parse(&self.id).filter(|id| id.triple.ends_with("amdhsa-"))?.target.parse().ok()
+    }
 }
 
 /// A bundle that was read.

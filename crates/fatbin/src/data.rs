@@ -1,11 +1,13 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
 
 const COPY_BUFFER: usize = 128 << 10;
+const MAX_STREAM: u64 = 1 << 30;
 
 /// A byte string made of pieces of memory, of files and of padding.
 ///
@@ -41,6 +43,27 @@ impl Data {
         let mut data = Self::default();
         data.push(Source::File(file), 0, len);
         Ok(data)
+    }
+
+    /// The whole of the file at `path`. A pipe or a device is read into memory. The error names
+    /// the path.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut file = fs_err::File::open(path)?;
+        if file.metadata()?.is_file() {
+            return Self::from_file(file.into_file());
+        }
+        let mut bytes = Vec::new();
+        if (&mut file).take(MAX_STREAM + 1).read_to_end(&mut bytes)? as u64 > MAX_STREAM {
+            let fault =
+                format!("{} is a stream of more than 1 GiB; save it as a file", path.display());
+            return Err(io::Error::other(fault));
+        }
+        Ok(bytes.into())
+    }
+
+    /// Whether the bytes start with `magic`.
+    pub fn starts_with(&self, magic: impl AsRef<[u8]>) -> bool {
+        self.read(0, magic.as_ref().len() as u64, "").is_ok_and(|start| start == magic.as_ref())
     }
 
     /// The length in bytes.

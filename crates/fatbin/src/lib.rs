@@ -5,17 +5,21 @@
 
 #![deny(missing_docs)]
 
+pub mod archive;
 pub mod bitcode;
 pub mod bundle;
+pub mod bundled_object;
+mod code_object;
 pub mod compressed;
 mod data;
+mod elf;
 mod entry_id;
 mod error;
 pub mod host_object;
 mod processor;
-mod relocatable;
 mod target;
 
+pub use code_object::CodeObject;
 pub use data::Data;
 pub use entry_id::EntryId;
 pub use error::{Error, Result};

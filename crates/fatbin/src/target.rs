@@ -92,6 +92,13 @@ impl TargetId {
             .filter_map(|(feature, setting)| Some((feature, setting?)))
     }
 
+    /// Whether code for this target is fit for `other`: the processor is the same, and so is each
+    /// feature that this one names.
+    pub fn covers(&self, other: &TargetId) -> bool {
+        self.processor == other.processor
+            && self.features().all(|feature| other.features().any(|theirs| theirs == feature))
+    }
+
     /// Checks that `targets` can share a bundle: the runtime takes the first entry that fits, so
     /// the IDs of one processor must all name the same features.
     pub fn check_together(targets: &[TargetId]) -> Result<(), TargetError> {

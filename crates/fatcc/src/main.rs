@@ -1,17 +1,23 @@
 //! The `fatcc` command.
 
+mod assemble;
 mod cache;
+mod doctor;
+mod hipconfig;
 mod report;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use fatcc_driver::{Error, Result, Settings};
+use fatcc_driver::{Error, Launch, Persona, Result, Settings, compile};
 use fatcc_engine::Sharing;
 
 const USAGE: &str = "\
 fatcc [OPTIONS] FILE...    Compile and link, with hipcc's and clang's options
+       fatcc COMPILER [ARGS]...   Be a launcher for clang or hipcc
        fatcc COMMAND";
 
 const COMPILING: &str = "\
@@ -39,13 +45,19 @@ enum Command {
     /// Show or empty the cache
     #[command(subcommand)]
     Cache(cache::Action),
+    /// Turn device bitcode, assembly or code objects into a host object
+    Assemble(assemble::Args),
+    /// Check the toolchain, GPUs and cache, and name the remedy for each problem
+    Doctor,
 }
 
 fn main() -> ExitCode {
     #[allow(unsafe_code)]
     // SAFETY: no file has been opened yet.
     let sharing = unsafe { Sharing::from_environment() };
-    match run(std::env::args_os().skip(1).collect(), sharing) {
+    let mut args = std::env::args_os();
+    let name = PathBuf::from(args.next().unwrap_or_default());
+    match run(name.file_name().unwrap_or_default(), args.collect(), sharing) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             report::error(&error);
@@ -54,17 +66,41 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(args: Vec<OsString>, sharing: Sharing) -> Result<()> {
+fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
     fatcc_engine::clean_up_on_signals().map_err(Error::Io)?;
     let settings = Settings::from_environment()?;
+    match (name.to_str(), Persona::called(name)) {
+        (Some("hipconfig"), _) => hipconfig::run(&args),
+        (Some("hc-kernel-assemble"), _) => assemble::run_as_script(&settings, sharing),
+        (_, Some(Persona::Hipcc)) if args.is_empty() => {
+            Err(Error::user("no arguments were given", "see hipcc --help"))
+        }
+        (_, Some(persona)) => compile(persona, args, &settings, sharing),
+        _ => run_as_fatcc(args, &settings, sharing),
+    }
+}
+
+fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) -> Result<()> {
     let is_ours = |first: &str| {
         ["help", "--help", "-h"].contains(&first)
             || <Command as clap::Subcommand>::has_subcommand(first)
     };
-    if args.first().is_some_and(|first| !first.to_str().is_some_and(is_ours)) {
-        return fatcc_driver::compile(args, &settings, sharing);
+    if let Some(first) = args.first().filter(|first| !first.to_str().is_some_and(is_ours)) {
+        return match Persona::launching(first) {
+            None => compile(Persona::Hipcc, args, settings, sharing),
+            Some(Launch::As(persona)) => compile(persona, args.split_off(1), settings, sharing),
+            Some(Launch::Unchanged(program)) => {
+                let error = std::process::Command::new(&program).args(&args[1..]).exec();
+                Err(Error::user(
+                    format!("cannot run {}: {error}", program.display()),
+                    "name a compiler, or an input",
+                ))
+            }
+        };
     }
     match Command::parse() {
-        Command::Cache(action) => cache::run(action, &settings),
+        Command::Cache(action) => cache::run(action, settings),
+        Command::Assemble(args) => assemble::run(args, settings, sharing),
+        Command::Doctor => doctor::run(settings),
     }
 }

@@ -1,5 +1,6 @@
-//! A compiler command line, read as hipcc 7 reads it.
+//! A compiler command line, read as hipcc 7 or clang reads it.
 
+mod hipcc;
 mod options;
 pub(crate) mod response;
 
@@ -7,11 +8,13 @@ use std::ffi::{OsStr, OsString};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
+use self::hipcc::HipccOptions;
 pub(crate) use self::options::Kind;
 use self::options::Shape;
 use crate::bytes::Word;
 use crate::depfile;
 use crate::error::{Error, Result};
+use crate::persona::Persona;
 use crate::settings::variable;
 use crate::targets::Choice;
 
@@ -38,6 +41,8 @@ pub(crate) enum Sides {
 
 #[derive(Debug, Default)]
 pub(crate) struct Request {
+    pub persona: Persona,
+    pub hipcc: HipccOptions,
     /// Inputs, and the options that clang is to see, in the user's order.
     pub arguments: Vec<Argument>,
     pub mode: Mode,
@@ -84,19 +89,25 @@ impl Input {
         self.path == Path::new("-")
     }
 
-    fn new(path: PathBuf, stated: Option<&OsStr>) -> Self {
+    fn new(path: PathBuf, stated: Option<&OsStr>, request: &Request) -> Self {
         let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         let name = path.file_name().unwrap_or_default();
         let is_binary = ["o", "obj", "a", "lo", "so"].contains(&extension)
             || (crate::bytes::contains(name.bytes(), ".so.") && extension.parse::<u32>().is_ok());
-        let cxx_is_hip = || variable("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0");
+        let cxx_is_hip = || {
+            variable("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0")
+                && !request.has_flag_starting(&["-fopenmp-targets="])
+        };
+        let is_hipcc = request.persona.is_hipcc();
         let language = match (stated, extension) {
-            _ if is_binary => None,
+            _ if is_binary && is_hipcc => None,
             (Some(language), _) => Some(language),
             (None, "hip") => Some("hip".as_ref()),
+            (None, _) if !is_hipcc => None,
             (None, "cpp" | "cxx" | "cc" | "C" | "cu" | "cuh") if cxx_is_hip() => {
                 Some("hip".as_ref())
             }
+            (None, "cpp" | "cxx" | "cc" | "C") => Some("c++".as_ref()),
             (None, "c") => Some("c".as_ref()),
             (None, _) => (path == Path::new("-")).then_some("hip".as_ref()),
         };
@@ -105,50 +116,64 @@ impl Input {
 }
 
 impl Request {
-    pub fn parse(args: Vec<OsString>) -> Result<Self> {
-        let mut request = Request::default();
-        let mut language: Option<OsString> = None;
-        let mut args = response::expand(args)?.into_iter().filter(|word| !word.is_empty());
-        let mut only_inputs = false;
-        while let Some(word) = args.next() {
-            if word == "--" && !only_inputs {
-                only_inputs = true;
-            } else if word == "-" || !word.begins("-") {
-                request
-                    .arguments
-                    .push(Argument::Input(Input::new(word.into(), language.as_deref())));
-            } else if only_inputs {
-                request.arguments.push(Argument::Input(Input::new(
-                    Path::new(".").join(word),
-                    language.as_deref(),
-                )));
-            } else {
-                let (kind, shape, rest) = options::recognise(&word);
-                let mut value = rest.to_owned();
-                let mut words = vec![word.clone()];
-                if matches!(shape, Shape::Separate | Shape::JoinedAndSeparate)
-                    || (shape == Shape::JoinedOrSeparate && rest.is_empty())
-                {
-                    value = args.next().ok_or_else(|| {
-                        Error::user(
-                            format!("{} has no value", word.display()),
-                            "put the value after it",
-                        )
-                    })?;
-                    words.push(value.clone());
-                }
-                match kind {
-                    Kind::Language => language = Some(value).filter(|value| value != "none"),
-                    _ => request.add_option(kind, words, value)?,
-                }
-            }
+    pub fn parse(args: Vec<OsString>, persona: Persona) -> Result<Self> {
+        let is_hipcc = persona.is_hipcc();
+        let mut request = Request { persona, ..Request::default() };
+        if is_hipcc {
+            request.add_hipccs_settings()?;
         }
+        request.add_words(args)?;
         if request.inputs().next().is_none() && !request.has_kind(Kind::Linker) {
             request.mode = Mode::Query;
-        } else if request.sides == Sides::Device {
+        }
+        if is_hipcc {
+            request.add_hipccs_appendices()?;
+        }
+        if request.sides == Sides::Device {
             request.mode = request.mode.min(Mode::Object);
         }
         Ok(request)
+    }
+
+    fn add_words(&mut self, words: Vec<OsString>) -> Result<()> {
+        let mut language: Option<OsString> = None;
+        let mut args = response::expand(words)?.into_iter().filter(|word| !word.is_empty());
+        let mut only_inputs = false;
+        while let Some(word) = args.next() {
+            let is_dashed = word != "-" && word.begins("-");
+            if word == "--" && !only_inputs {
+                only_inputs = true;
+                continue;
+            }
+            if only_inputs || !is_dashed {
+                let path = if is_dashed { Path::new(".").join(word) } else { word.into() };
+                self.arguments.push(Argument::Input(Input::new(path, language.as_deref(), self)));
+                continue;
+            }
+            let (kind, shape, rest) = options::recognise(&word);
+            let mut value = rest.to_owned();
+            let mut words = vec![word.clone()];
+            if matches!(shape, Shape::Separate | Shape::JoinedAndSeparate)
+                || (shape == Shape::JoinedOrSeparate && rest.is_empty())
+            {
+                value = args.next().ok_or_else(|| {
+                    Error::user(
+                        format!("{} has no value", word.display()),
+                        "put the value after it",
+                    )
+                })?;
+                words.push(value.clone());
+            }
+            match kind {
+                Kind::Language => language = Some(value).filter(|value| value != "none"),
+                Kind::Hipccs if self.persona.is_hipcc() => {
+                    let translation = self.hipcc.translate(&word, &value)?;
+                    self.add_words(translation)?;
+                }
+                _ => self.add_option(kind, words, value)?,
+            }
+        }
+        Ok(())
     }
 
     fn add_option(&mut self, kind: Kind, mut words: Vec<OsString>, value: OsString) -> Result<()> {
@@ -189,7 +214,12 @@ impl Request {
             Kind::Jobs if value == "jobserver" => {}
             Kind::Jobs => self.job_limit = Some(number(&words[0], &value)?),
             Kind::DryRun => self.dry_run = true,
-            Kind::General | Kind::Linker | Kind::NeedsDriver | Kind::Language => {}
+            Kind::General
+            | Kind::Linker
+            | Kind::NeedsDriver
+            | Kind::Language
+            | Kind::Hipccs
+            | Kind::Relocatable(_) => {}
         }
         self.arguments.push(Argument::Option(kind, words));
         Ok(())
@@ -225,6 +255,29 @@ impl Request {
     /// The value of the last `prefix=value`.
     pub fn last_value(&self, prefix: &str) -> Option<&OsStr> {
         self.flags().rev().find_map(|flag| flag.after(prefix))
+    }
+
+    /// The zstd level, if bundles are to be compressed.
+    pub fn compression(&self) -> Option<i32> {
+        self.compress.then(|| self.compression_level.unwrap_or(fatbin::compressed::DEFAULT_LEVEL))
+    }
+
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.flags().any(|flag| flag == name)
+    }
+
+    /// `-fgpu-rdc`
+    pub fn is_relocatable(&self) -> bool {
+        let last = self.options().rfind(|(kind, _)| matches!(kind, Kind::Relocatable(_)));
+        last.is_some_and(|(kind, _)| kind == Kind::Relocatable(true))
+    }
+
+    /// Whether a link gets HIP's runtime and, with `-fgpu-rdc`, a device link.
+    pub fn links_hip(&self) -> bool {
+        self.mode == Mode::Link
+            && (self.persona.is_hipcc()
+                || self.has_flag("--hip-link")
+                || self.inputs().any(Input::is_hip))
     }
 
     /// Whether the user has chosen an optimisation level, or debugging.

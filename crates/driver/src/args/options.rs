@@ -54,6 +54,9 @@ pub(crate) enum Kind {
     CompressionLevel,
     Jobs,
     DryRun,
+    Relocatable(bool),
+    /// hipcc has it, and clang does not.
+    Hipccs,
     /// clang's driver does something of its own for this option, which its plan does not show.
     NeedsDriver,
     /// Asks clang about itself, even if there are inputs.
@@ -97,6 +100,10 @@ const OPTIONS: &[(Kind, Shape, &[&str])] = &[
     (CompressionLevel, Joined, &["--offload-compression-level="]),
     (Jobs, Joined, &["-parallel-jobs=", "--offload-jobs="]),
     (DryRun, Flag, &["-###"]),
+    (Relocatable(true), Flag, &["-fgpu-rdc", "-fcuda-rdc"]),
+    (Relocatable(false), Flag, &["-fno-gpu-rdc", "-fno-cuda-rdc"]),
+    (Hipccs, Flag, &["--short-version", "--cxxflags", "--ldflags", "-use-staticlib", "-use-sharedlib", "-use_fast_math"]),
+    (Hipccs, Joined, &["--hipcc", "--hipcc-verbose=", "--amdhsa-code-object-version="]),
     (NeedsDriver, Flag, &["-v", "--verbose", "-time", "-MV"]),
     (NeedsDriver, Joined, &["-save-temps", "--save-temps", "-fproc-stat-report", "-gen-reproducer", "-ccc-print-", "-fuse-cuid=random"]),
     (NeedsDriver, JoinedOrSeparate, &["-MJ"]),
@@ -107,7 +114,7 @@ const OPTIONS: &[(Kind, Shape, &[&str])] = &[
     (Linker, JoinedOrSeparate, &["-l", "-L"]),
     (Linker, Joined, &["-Wl,"]),
     (Linker, Separate, &["-Xlinker", "--for-linker", "-rpath", "-z", "-T", "-u", "-e", "--library-directory"]),
-    (Linker, Flag, &["--hip-link", "--emit-static-lib", "-shared", "-r"]),
+    (Linker, Flag, &["--hip-link", "--emit-static-lib", "-shared", "-r", "-fhip-dump-offload-linker-script"]),
     (General, JoinedAndSeparate, &["-Xarch_", "-Xoffload-linker", "-Xoffload-compiler", "-Xopenmp-target"]),
     (General, Separate, &[
         "-A", "-B", "-D", "-F", "-G", "-I", "-U", "-Xanalyzer", "-Xassembler", "-Xclang", "-Xclangas",

@@ -16,7 +16,7 @@ use crate::args::response;
 use crate::bytes::{Word, contains, os, words};
 use crate::context::{Context, Step};
 use crate::error::Result;
-use crate::toolchain::Compiler;
+use crate::toolchain::{Compiler, STARTED_BY_FATCC};
 
 /// A plan made from clang's answer.
 #[derive(Serialize, Deserialize)]
@@ -99,7 +99,8 @@ fn ask(cx: &Context, clang: &Compiler, args: Vec<OsString>) -> Result<Option<Lis
     let mut job = job(cx, "clang -###".into(), &clang.path, args)?;
     let environment = if clang.is_script { Environment::inherited() } else { driver_environment() };
     // Even a dry run makes temporary files.
-    job.environment = environment.with("TMPDIR", cx.engine.scratch_folder()?);
+    job.environment =
+        environment.with("TMPDIR", cx.engine.scratch_folder()?).with(STARTED_BY_FATCC, "1");
     let answer = cx.engine.run(&job)?;
     let listing = Listing::parse(&answer.stderr);
     Ok((answer.status.success() && !listing.has_errors()).then_some(listing))

@@ -48,6 +48,11 @@ pub(super) fn of(cx: &Context, programs: &[&Path]) -> Result<(Digest, Arc<Inputs
     Ok((identity, inputs))
 }
 
+/// The digest that stands for `programs` in keys, if there is a cache and they can be pinned down.
+pub(crate) fn tools(cx: &Context, programs: &[&Path]) -> Option<Digest> {
+    cx.has_cache().then(|| of(cx, programs).ok()).flatten().map(|(digest, _)| digest)
+}
+
 /// Asks the dynamic loader, as `ldd` does. A static program just prints its version.
 fn libraries(cx: &Context, program: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut job = job(cx, "list libraries".into(), program, words!["--version"])?;

@@ -1,6 +1,6 @@
 //! The output of `clang -###`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -20,6 +20,17 @@ pub(crate) struct Listing {
 pub(crate) struct Command {
     pub program: PathBuf,
     pub args: Vec<OsString>,
+}
+
+impl Command {
+    /// The values of the arguments that start with `prefix`.
+    pub fn values<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a OsStr> {
+        self.args.iter().filter_map(move |arg| arg.after(prefix))
+    }
+
+    pub fn value_after(&self, option: &str) -> Option<&OsStr> {
+        self.args.iter().skip_while(|arg| *arg != option).nth(1).map(OsString::as_os_str)
+    }
 }
 
 impl Listing {

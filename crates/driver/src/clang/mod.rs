@@ -15,6 +15,7 @@ use fatcc_engine::{Environment, Job, Key};
 pub(crate) use self::cc1::{Cc1, Cc1Option};
 pub(crate) use self::cc1_options::{Class, Effect, SearchKind};
 pub(crate) use self::dry_run::{DryRun, dry_run, planned};
+pub(crate) use self::identity::tools;
 pub(crate) use self::listing::{Command, Listing, quote};
 use crate::args::response;
 use crate::bytes::{joined, words};
@@ -30,6 +31,9 @@ pub(crate) fn job(
     program: &Path,
     args: Vec<OsString>,
 ) -> io::Result<Job> {
+    if cx.echo {
+        cx.print(&quote(&Command { program: program.into(), args: args.clone() }));
+    }
     let mut job =
         Job { name, program: program.into(), args, environment: tool_environment(), stdin: None };
     if job.args.iter().map(|arg| arg.len() + 1).sum::<usize>() > LONGEST_COMMAND_LINE {

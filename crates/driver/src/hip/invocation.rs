@@ -1,16 +1,18 @@
 //! The command lines that clang's driver gets.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fatbin::TargetId;
 use fatcc_engine::{Environment, Job};
 
+use super::hardening::for_host_only;
 use crate::args::{Argument, Input, Kind, Mode, Request, Sides};
-use crate::bytes::{Word, words};
+use crate::bytes::words;
 use crate::clang::{self, Command};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::persona::Persona;
 use crate::targets;
 use crate::toolchain::Toolchain;
 
@@ -19,8 +21,11 @@ pub(super) struct Invocation<'a> {
     pub cx: &'a Context,
     pub request: &'a Request,
     pub toolchain: Toolchain,
-    targets: Vec<TargetId>,
+    pub targets: Vec<TargetId>,
 }
+
+/// For each input of a request, the object that it has become, if any.
+pub(super) type Replacements = [Option<PathBuf>];
 
 /// Which of the user's options a run of clang gets.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,11 +38,17 @@ pub(super) enum Purpose {
 
 impl<'a> Invocation<'a> {
     pub fn new(cx: &'a Context, request: &'a Request) -> Result<Self> {
+        let has_sources = request.inputs().any(Input::is_hip);
         let needs_targets =
-            request.inputs().any(Input::is_hip) || request.has_flag_starting(&["-fgpu-rdc"]);
-        let targets = if needs_targets { targets::choose(&request.targets)? } else { Vec::new() };
+            has_sources || request.is_relocatable() || request.hipcc.prints_compile_flags;
+        let targets = if needs_targets {
+            targets::choose(&request.targets, &request.persona)?
+        } else {
+            Vec::new()
+        };
         let invocation = Self { cx, request, toolchain: Toolchain::for_request(request)?, targets };
-        if needs_targets
+        if has_sources
+            && request.persona.is_hipcc()
             && invocation.targets.is_empty()
             && request.sides != Sides::Host
             && request.mode >= Mode::Check
@@ -61,18 +72,27 @@ impl<'a> Invocation<'a> {
     }
 
     /// What comes before the user's arguments.
-    fn defaults(&self, with_hip: bool) -> Vec<OsString> {
-        let mut args = words!["--driver-mode=g++"];
-        args.extend(self.toolchain.options(self.request));
-        if with_hip {
-            args.extend(
-                self.targets.iter().map(|target| format!("--offload-arch={target}").into()),
-            );
-        }
-        if !self.request.chooses_optimisation() && self.request.mode != Mode::Query {
+    pub fn defaults(&self, targets: &[TargetId]) -> Vec<OsString> {
+        let request = self.request;
+        let mut args = match request.persona {
+            Persona::InstalledClang(_) => Vec::new(),
+            Persona::Clang { cxx: false } => words!["--driver-mode=gcc"],
+            _ => words!["--driver-mode=g++"],
+        };
+        args.extend(self.toolchain.options(request));
+        args.extend(targets.iter().map(|target| format!("--offload-arch={target}").into()));
+        let prints_flags = request.hipcc.prints_compile_flags || request.hipcc.prints_link_flags;
+        if request.persona.is_hipcc()
+            && !request.chooses_optimisation()
+            && (request.mode != Mode::Query || prints_flags)
+        {
             args.push("-O3".into());
         }
         args
+    }
+
+    fn targets_if(&self, wanted: bool) -> &[TargetId] {
+        if wanted { &self.targets } else { &[] }
     }
 
     fn passes_on(&self, kind: Kind, purpose: Purpose) -> bool {
@@ -104,13 +124,20 @@ impl<'a> Invocation<'a> {
         output: Option<&Path>,
         purpose: Purpose,
     ) -> Vec<OsString> {
-        let mut args = self.defaults(input.is_hip());
+        let mut args = self.defaults(self.targets_if(input.is_hip()));
+        args.extend(super::hipcc::source_options(self, input));
         let links = self.request.mode == Mode::Link;
         let kept = self
             .request
             .options()
             .filter(|&(kind, _)| self.passes_on(kind, purpose) && !(links && kind == Kind::Linker));
-        args.extend(kept.flat_map(|(_, words)| words).cloned());
+        let protects_host =
+            input.is_hip() && !matches!(self.request.persona, Persona::InstalledClang(_));
+        for (_, words) in kept {
+            let hardening =
+                protects_host.then(|| for_host_only(words, self.toolchain.clang.version));
+            args.extend(hardening.flatten().unwrap_or_else(|| words.to_vec()));
+        }
         // An option may be meant for another input, or for the link.
         if links || (!input.is_hip() && self.request.inputs().count() > 1) {
             args.push("-Qunused-arguments".into());
@@ -125,31 +152,39 @@ impl<'a> Invocation<'a> {
         args
     }
 
-    /// The whole command, with `replacement` giving the objects of inputs that are compiled already.
-    pub fn whole_args(&self, replacement: impl Fn(&Input) -> Option<&'a Path>) -> Vec<OsString> {
+    /// The options that bear on a device link for `targets`.
+    pub fn device_link_args(&self, targets: &[TargetId]) -> Vec<OsString> {
+        let mut args = self.defaults(targets);
+        let kept = self.request.options().filter(|&(kind, _)| kind == Kind::General);
+        args.extend(kept.flat_map(|(_, words)| words).cloned());
+        [args, words!["-fgpu-rdc", "--hip-link", "-Qunused-arguments"]].concat()
+    }
+
+    /// The whole command. With `device_link`, clang links relocatable device code too.
+    pub fn whole_args(&self, replacements: &Replacements, device_link: bool) -> Vec<OsString> {
+        let request = self.request;
         let has_hip =
-            self.request.inputs().any(|input| input.is_hip() && replacement(input).is_none());
-        let is_relocatable = self
-            .request
-            .flags()
-            .rev()
-            .find(|flag| flag.bytes().ends_with(b"gpu-rdc"))
-            .is_some_and(|flag| flag == "-fgpu-rdc");
-        let mut args = self.defaults(has_hip || is_relocatable);
-        if self.request.mode == Mode::Link {
+            request.inputs().zip(replacements).any(|(input, new)| input.is_hip() && new.is_none());
+        let mut args = self.defaults(self.targets_if(has_hip || device_link));
+        if request.links_hip() {
             args.extend(words!["--hip-link", "-Qunused-arguments"]);
         }
+        let mut replacements = replacements.iter();
         let mut language = None;
         for argument in &self.request.arguments {
             match argument {
+                Argument::Option(Kind::Relocatable(_), _)
+                    if request.links_hip() && !device_link => {}
                 Argument::Option(kind, words) if self.passes_on(*kind, Purpose::Run) => {
                     args.extend(words.iter().cloned())
                 }
                 Argument::Option(..) => {}
-                Argument::Input(input) => args.extend(match replacement(input) {
-                    Some(object) => input_args(&mut language, None, object),
-                    None => input_args(&mut language, input.language.as_deref(), &input.path),
-                }),
+                Argument::Input(input) => {
+                    args.extend(match replacements.next().and_then(Option::as_deref) {
+                        Some(object) => input_args(&mut language, None, object),
+                        None => input_args(&mut language, input.language.as_deref(), &input.path),
+                    })
+                }
             }
         }
         args.extend(self.request.output.iter().flat_map(|output| words!["-o", output]));
@@ -172,6 +207,7 @@ impl<'a> Invocation<'a> {
         if std::env::var_os("COMPRESSED_BUNDLE_FORMAT_VERSION").is_none() {
             environment = environment.with("COMPRESSED_BUNDLE_FORMAT_VERSION", "2");
         }
+        environment = environment.with(crate::toolchain::STARTED_BY_FATCC, "1");
         let status = self.cx.engine.run_attached(&Job {
             environment,
             stdin: stdin.map(Path::to_owned),

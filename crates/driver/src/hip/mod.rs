@@ -1,8 +1,13 @@
 //! The compiler command: HIP sources to objects, fat binaries and programs.
 
+mod assemble;
 mod cuid;
 mod dependencies;
+mod hardening;
+mod hipcc;
 mod invocation;
+mod link;
+mod lld;
 mod package;
 mod pass;
 mod plan;
@@ -11,27 +16,48 @@ mod source;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use fatcc_engine::{Sharing, Stamp, in_order, write_output};
 
+pub use self::assemble::{Assembly, Form, assemble};
 use self::invocation::Invocation;
 use self::source::{Source, remove_old_output};
 use crate::args::{Input, Mode, Request};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::persona::Persona;
 use crate::settings::Settings;
+use crate::toolchain::STARTED_BY_FATCC;
 
-/// Does what hipcc does for these arguments.
-pub fn compile(args: Vec<OsString>, settings: &Settings, sharing: Sharing) -> Result<()> {
-    let request = Request::parse(args)?;
+/// Does what the compiler that `persona` stands for does with these arguments.
+pub fn compile(
+    persona: Persona,
+    args: Vec<OsString>,
+    settings: &Settings,
+    sharing: Sharing,
+) -> Result<()> {
+    if std::env::var_os(STARTED_BY_FATCC).is_some() {
+        return Err(Error::user(
+            "the program that fatcc took for clang leads back to fatcc",
+            "set FATCC_CLANG to the real clang",
+        ));
+    }
+    let request = Request::parse(args.clone(), persona)?;
+    if let Persona::InstalledClang(clang) = &request.persona
+        && !request.inputs().any(Input::is_hip)
+        && !request.links_hip()
+    {
+        return Err(std::process::Command::new(clang).args(args).exec().into());
+    }
     check_output(&request)?;
     let cx = Context::new(settings, sharing, request.job_limit, request.colour());
-    let result = Invocation::new(&cx, &request).and_then(|invocation| run(&invocation));
+    let result = Invocation::new(&cx, &request).and_then(|invocation| {
+        if hipcc::print_answers(&invocation, &args)? { Ok(()) } else { run(&invocation) }
+    });
     let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
-    if let Err(error) = cx.engine.finish(&format!("fatcc {}", inputs.join(" "))) {
-        let _ = writeln!(std::io::stderr(), "fatcc: warning: cannot write FATCC_TRACE: {error}");
-    }
+    cx.finish(&format!("fatcc {}", inputs.join(" ")));
     result
 }
 
@@ -66,17 +92,16 @@ fn check_output(request: &Request) -> Result<()> {
 }
 
 fn run(invocation: &Invocation) -> Result<()> {
-    let Invocation { cx, request, toolchain, .. } = invocation;
-    if request.flags().any(|flag| flag == "--version")
-        && let Some(version) = toolchain.hip_version()
-    {
-        writeln!(std::io::stdout(), "HIP version: {version}\nfatcc {}", env!("CARGO_PKG_VERSION"))?;
-    }
+    let Invocation { cx, request, .. } = invocation;
     let is_one_file_too_few = request.output.is_some()
         && request.inputs().count() > 1
         && (Mode::Preprocess..Mode::Link).contains(&request.mode);
-    if request.mode == Mode::Query || is_one_file_too_few || !request.inputs().any(Input::is_hip) {
-        return invocation.run_driver("clang", invocation.whole_args(|_| None));
+    if request.mode == Mode::Query
+        || is_one_file_too_few
+        || !(request.inputs().any(Input::is_hip) || request.links_hip())
+    {
+        let unchanged = vec![None; request.inputs().count()];
+        return invocation.run_driver("clang", invocation.whole_args(&unchanged, false));
     }
 
     let inputs: Vec<&Input> =
@@ -110,10 +135,14 @@ fn run(invocation: &Invocation) -> Result<()> {
     if request.mode != Mode::Link {
         return result;
     }
-    let object_of = |input: &Input| {
-        sources.iter().find(|source| std::ptr::eq(source.input, input))?.object.as_deref()
-    };
+    let mut objects = sources.iter().map(|source| source.object.clone());
+    let replacements =
+        request.inputs().map(|input| input.is_hip().then(|| objects.next()).flatten().flatten());
     let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
-    result.inspect_err(|_| remove_old_output(output))?;
-    invocation.run_driver("the link", invocation.whole_args(object_of))
+    let linked = result.and_then(|()| link::run(invocation, replacements.collect(), output));
+    linked.inspect_err(|_| {
+        if !request.dry_run {
+            remove_old_output(output)
+        }
+    })
 }

@@ -1,6 +1,6 @@
 //! Runs the passes of a plan side by side and puts their results together.
 
-use fatbin::{Data, bundle, compressed, host_object};
+use fatbin::{Data, bundle, bundled_object, compressed, host_object};
 use fatcc_engine::{Artifact, side_by_side};
 
 use super::pass::{self, Compiled, Embedded, PLACEHOLDER, Unit};
@@ -70,7 +70,7 @@ impl Packager<'_> {
         let fat_binary = match &self.plan.packaging {
             Packaging::Bare => return Ok(results.remove(0)),
             Packaging::Sections { entries } => {
-                return Ok(host_object::bundle_as_sections(&filled(entries))?);
+                return Ok(bundled_object::write(&filled(entries))?);
             }
             Packaging::FatBinary { entries, alignment } => compress(
                 self.unit.cx,
@@ -91,8 +91,7 @@ impl Packager<'_> {
             None | Some(Err(fatbin::Error::Unsupported(_))) => {}
             Some(object) => return Ok(object?),
         }
-        let path = self.unit.cx.engine.scratch_folder()?.join("fatbin");
-        fat_binary.write_to(&mut fs_err::File::create(&path)?)?;
+        let path = self.unit.cx.scratch_file("fatbin", &fat_binary)?;
         self.compiled.truncate(host_index);
         self.compiled.push(pass::compile(
             self.unit,
@@ -108,7 +107,7 @@ impl Packager<'_> {
     }
 }
 
-fn compress(cx: &Context, bundle: Data, level: Option<i32>) -> Result<Data> {
+pub(super) fn compress(cx: &Context, bundle: Data, level: Option<i32>) -> Result<Data> {
     let Some(level) = level else { return Ok(bundle) };
     let mut options = fs_err::OpenOptions::new();
     let mut file = options

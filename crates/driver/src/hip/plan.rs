@@ -1,12 +1,12 @@
 //! Recognises, in the commands that clang would run, the passes of one source file.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
 use fatbin::EntryId;
 use fatcc_engine::Key;
 use serde::{Deserialize, Serialize};
 
+use super::lld::Link;
 use crate::bytes::Word;
 use crate::clang::{Cc1, Class, Command, Listing};
 
@@ -22,6 +22,8 @@ pub(super) struct Plan {
     pub output: OsString,
     /// The driver's own warnings.
     pub messages: Vec<u8>,
+    /// Where clang has found HIP.
+    pub hip_root: Option<OsString>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,19 +34,6 @@ pub(super) struct Pass {
     pub cc1: Cc1,
     /// Turns the compiled object into a code object.
     pub link: Option<Link>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Link {
-    pub program: OsString,
-    args: Vec<LinkArg>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum LinkArg {
-    Text(OsString),
-    Input,
-    Output,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,17 +53,6 @@ pub(super) struct PlannedEntry {
     pub pass: Option<usize>,
 }
 
-impl Link {
-    pub fn args(&self, input: &Path, output: &Path) -> Vec<OsString> {
-        let fill = |arg: &LinkArg| match arg {
-            LinkArg::Text(text) => text.clone(),
-            LinkArg::Input => input.into(),
-            LinkArg::Output => output.into(),
-        };
-        self.args.iter().map(fill).collect()
-    }
-}
-
 impl Plan {
     pub fn recognise(listing: &Listing, clang_version: u32) -> Result<Self, Declined> {
         let mut passes: Vec<Pass> = Vec::new();
@@ -92,22 +70,20 @@ impl Plan {
                 passes.push(Pass::new(&cc1)?);
                 results.push(output.clone());
             } else if tool.begins("clang-offload-bundler") && bundler.is_none() {
-                output = values(command, "-output=").last().ok_or_else(unfamiliar)?.into();
+                output = command.values("-output=").last().ok_or_else(unfamiliar)?.into();
                 bundler = Some((command, output.clone()));
             } else if tool.begins("lld") || tool.begins("ld.lld") {
                 let index = results
                     .iter()
                     .position(|result| command.args.contains(result))
                     .ok_or_else(unfamiliar)?;
-                output = command
-                    .args
-                    .iter()
-                    .skip_while(|arg| *arg != "-o")
-                    .nth(1)
-                    .ok_or_else(unfamiliar)?
-                    .clone();
+                output = command.value_after("-o").ok_or_else(unfamiliar)?.into();
                 let input = std::mem::replace(&mut results[index], output.clone());
-                passes[index].link = Some(link(command, &input, &output)?);
+                let link = Link::new(command, &input, &output);
+                if !link.is_self_contained() {
+                    return Err("an extra input or option for the device link".into());
+                }
+                passes[index].link = Some(link);
             } else {
                 return Err(unfamiliar());
             }
@@ -122,7 +98,8 @@ impl Plan {
                 let is_linked = |entry: &PlannedEntry| {
                     entry.pass.is_none_or(|pass| passes[pass].link.is_some())
                 };
-                let alignment = values(command, "-bundle-align=")
+                let alignment = command
+                    .values("-bundle-align=")
                     .last()
                     .and_then(|text| text.to_str()?.parse().ok());
                 if entries.iter().all(is_linked) && (hosts == 0 || embedded == Some(bundle)) {
@@ -137,15 +114,16 @@ impl Plan {
             }
             _ => return Err(unfamiliar()),
         };
-        Ok(Self { passes, packaging, output, messages: listing.messages.clone() })
+        let hip_root = listing
+            .facts("Found HIP installation")
+            .find_map(|text| Some(text.around(b',')?.0.to_owned()));
+        Ok(Self { passes, packaging, output, messages: listing.messages.clone(), hip_root })
     }
 }
 
 impl Pass {
     pub fn add_link_to(&self, key: Key) -> Key {
-        key.texts(
-            self.link.iter().flat_map(|link| link.args(Path::new("input"), Path::new("output"))),
-        )
+        self.link.iter().fold(key, |key, link| link.add_to(key))
     }
 
     fn new(cc1: &Cc1) -> Result<Self, Declined> {
@@ -182,53 +160,26 @@ fn unfamiliar() -> Declined {
     "clang's plan has a shape that fatcc does not know".into()
 }
 
-fn values<'a>(command: &'a Command, prefix: &'a str) -> impl Iterator<Item = &'a OsStr> {
-    command.args.iter().filter_map(move |arg| arg.after(prefix))
-}
-
-fn link(command: &Command, input: &OsStr, output: &OsStr) -> Result<Link, Declined> {
-    let mut args = Vec::new();
-    for (index, arg) in command.args.iter().enumerate() {
-        let follows = |options: &[&str]| {
-            index > 0 && options.iter().any(|option| command.args[index - 1] == *option)
-        };
-        let is_plain = [
-            "-flavor",
-            "-m",
-            "-o",
-            "-shared",
-            "--no-undefined",
-            "--whole-archive",
-            "--no-whole-archive",
-        ]
-        .iter()
-        .any(|known| arg == known)
-            || ["-plugin-opt=", "--lto-", "--compress-debug-sections="]
-                .iter()
-                .any(|known| arg.begins(known) && !arg.bytes().contains(&b'/'))
-            || follows(&["-flavor", "-m"]);
-        args.push(match arg {
-            _ if arg == input => LinkArg::Input,
-            _ if arg == output => LinkArg::Output,
-            _ if is_plain => LinkArg::Text(arg.clone()),
-            _ => return Err("an extra input or option for the device link".into()),
-        });
-    }
-    Ok(Link { program: command.program.clone().into(), args })
-}
-
 fn entries(
     bundler: &Command,
     results: &[OsString],
     clang_version: u32,
 ) -> Option<Vec<PlannedEntry>> {
-    values(bundler, "-type=").all(|kind| kind == "o").then_some(())?;
-    let ids = values(bundler, "-targets=").last()?.to_str()?.split(',');
+    bundler.values("-type=").all(|kind| kind == "o").then_some(())?;
+    let ids = bundler.values("-targets=").last()?.to_str()?.split(',');
     let entry = |(id, input): (&str, &OsStr)| {
         let pass = results.iter().position(|result| result == input);
-        // Until 17 the bundler stored IDs as it got them, and its readers expect no other form.
-        let id = if clang_version < 17 { id.to_owned() } else { EntryId::parse(id)?.to_string() };
+        let id = stored_id(id, clang_version)?;
         (pass.is_some() || input == "/dev/null").then_some(PlannedEntry { id, pass })
     };
-    ids.zip(values(bundler, "-input=")).map(entry).collect()
+    ids.zip(bundler.values("-input=")).map(entry).collect()
+}
+
+/// Until 17 the bundler stored IDs as it got them, and its readers expect no other form.
+pub(super) fn stored_id(id: &str, clang_version: u32) -> Option<String> {
+    if clang_version < 17 {
+        Some(id.to_owned())
+    } else {
+        EntryId::parse(id).map(|id| id.to_string())
+    }
 }

@@ -20,8 +20,8 @@ pub(super) fn text(plan: &Plan, output: &Path) -> Vec<u8> {
         text.extend(quote(&Command { program: cc1.program().into(), args: cc1.args(&file("o")) }));
         if let Some(link) = &pass.link {
             text.extend(quote(&Command {
-                program: link.program.clone().into(),
-                args: link.args(&file("o"), &file("co")),
+                program: link.program().into(),
+                args: link.args(&[file("o")], &file("co")),
             }));
         }
     }

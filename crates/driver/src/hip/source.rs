@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fatbin::compressed;
 use fatcc_engine::{Artifact, write_output};
 
 use super::invocation::{Invocation, Purpose};
@@ -47,7 +46,8 @@ impl<'a> Source<'a> {
         if invocation.request.mode == Mode::Link {
             let name =
                 Path::new(input.path.file_name().unwrap_or("source".as_ref())).with_extension("o");
-            source.object = Some(engine.scratch_folder()?.join(name));
+            // It exists from the start, since clang's driver wants that even for a dry run.
+            source.object = Some(invocation.cx.scratch_file(name, &fatbin::Data::default())?);
         }
         if input.is_stdin() && input.is_hip() && !invocation.request.dry_run {
             let copy = engine.scratch_folder()?.join("stdin");
@@ -79,14 +79,12 @@ impl<'a> Source<'a> {
         let unit = Unit {
             cx,
             tools,
-            hip_root: toolchain.root.as_deref(),
+            hip_root: toolchain.hip_root().or(plan.hip_root.as_deref().map(Path::new)),
             stdin: self.stdin.as_ref(),
             wants_dependencies: request.dependencies.wanted,
             failures: &Failures::default(),
         };
-        let compression = request
-            .compress
-            .then(|| request.compression_level.unwrap_or(compressed::DEFAULT_LEVEL));
+        let compression = request.compression();
         Ok(Progress::Built(package::build(unit, &plan, compression), output))
     }
 

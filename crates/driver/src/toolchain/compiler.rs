@@ -14,6 +14,9 @@ use crate::settings::variable;
 
 pub(super) const SUPPORTED: RangeInclusive<u32> = 15..=22;
 
+/// Set for a would-be clang, so that one that leads back to fatcc fails and does not loop.
+pub(crate) const STARTED_BY_FATCC: &str = "FATCC_ASKS_FOR_CLANG";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Compiler {
     pub path: PathBuf,
@@ -28,7 +31,7 @@ impl Compiler {
     /// The error says why `path` will not do.
     pub fn examine(path: &Path) -> Result<Self, String> {
         let real = fs::canonicalize(path).map_err(|error| error.to_string())?;
-        if is_this_program(&real) {
+        if is_stand_in(&real) {
             return Err("this is fatcc itself".into());
         }
         let mut start = [0; 2];
@@ -51,14 +54,15 @@ impl Compiler {
         Ok(Self { path: path.into(), version, resource_folder, is_script })
     }
 
-    /// Whether an lld of the same release stands beside it.
-    pub fn has_own_lld(&self) -> bool {
+    /// The lld of the same release that stands beside it.
+    pub fn own_lld(&self) -> Option<PathBuf> {
         let real_folder = self.resource_folder.ancestors().nth(3).map(|prefix| prefix.join("bin"));
         real_folder
             .as_deref()
             .into_iter()
             .chain(self.path.parent())
-            .any(|folder| folder.join("lld").exists())
+            .map(|folder| folder.join("lld"))
+            .find(|lld| lld.exists())
     }
 }
 
@@ -67,14 +71,19 @@ pub(crate) fn on_path(name: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> 
     path_folders()
         .into_iter()
         .map(move |folder| folder.join(name.as_ref()))
-        .filter(|path| path.is_file() && !is_this_program(path))
+        .filter(|path| path.is_file() && !is_stand_in(path))
 }
 
 pub(super) fn path_folders() -> Vec<PathBuf> {
     variable("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
 }
 
-fn is_this_program(path: &Path) -> bool {
+/// This fatcc or another, under any name.
+pub(super) fn is_stand_in(path: &Path) -> bool {
+    is_this_program(path) || path.canonicalize().is_ok_and(|real| real.ends_with("fatcc"))
+}
+
+pub(crate) fn is_this_program(path: &Path) -> bool {
     let stamp = |path: &Path| fs::metadata(path).map(|status| Stamp::of(&status));
     matches!((stamp(path), stamp(Path::new("/proc/self/exe"))), (Ok(that), Ok(this)) if that.is_same_file(&this))
 }
@@ -93,6 +102,7 @@ fn only_resource_folder(clang: &Path) -> Option<PathBuf> {
 fn ask_resource_folder(clang: &Path) -> Result<PathBuf, String> {
     let answer = Command::new(clang)
         .arg("-print-resource-dir")
+        .env(STARTED_BY_FATCC, "1")
         .output()
         .map_err(|error| error.to_string())?;
     Ok(os(answer.stdout.trim_ascii()).into())

@@ -4,12 +4,13 @@ mod compiler;
 mod search;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub(crate) use self::compiler::Compiler;
-use crate::args::Request;
+pub(crate) use self::compiler::{Compiler, STARTED_BY_FATCC, is_this_program, on_path};
+use crate::args::{Input, Request};
 use crate::bytes::{Word, joined, words};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::persona::Persona;
 use crate::settings::variable;
 
 const HIP_HEADER: &str = "include/hip/hip_runtime.h";
@@ -18,7 +19,9 @@ const HIP_HEADER: &str = "include/hip/hip_runtime.h";
 pub(crate) struct Toolchain {
     pub clang: Compiler,
     /// The prefix of the HIP headers. `None` only if the command does without them.
-    pub root: Option<PathBuf>,
+    root: Option<PathBuf>,
+    /// Where the user says that HIP is, apart from the rest.
+    hip_path: Option<PathBuf>,
     /// `None` if the command does without them, or says itself where they are.
     pub device_libraries: Option<PathBuf>,
 }
@@ -27,6 +30,8 @@ pub(crate) struct Toolchain {
 #[derive(Debug, Default)]
 struct Wishes {
     root: Option<(&'static str, PathBuf)>,
+    /// Prefixes to try before the usual ones.
+    hints: Vec<PathBuf>,
     headers: bool,
     device_libraries: bool,
     /// Where the user says that the device libraries are.
@@ -35,6 +40,18 @@ struct Wishes {
 
 impl Toolchain {
     pub fn for_request(request: &Request) -> Result<Self> {
+        if let Persona::InstalledClang(path) = &request.persona {
+            let refusal =
+                |why| Error::user(format!("{}: {why}", path.display()), "name a clang after fatcc");
+            return Ok(Self::of(Compiler::examine(path).map_err(refusal)?, None, None));
+        }
+        let hip_path = request.last_value("--hip-path=").map(PathBuf::from);
+        let mut hints: Vec<PathBuf> =
+            hip_path.iter().flat_map(|path| path.ancestors().take(2)).map(Path::to_owned).collect();
+        if let Persona::InstalledHipcc(path) = &request.persona {
+            hints.extend(path.canonicalize()?.ancestors().nth(2).map(Path::to_owned));
+        }
+        let needs_hip = request.persona.is_hipcc() || request.inputs().any(Input::is_hip);
         let option =
             |name: &'static str| Some((name, request.last_value(&format!("{name}="))?.into()));
         let setting = |name: &'static str| Some((name, variable(name)?.into()));
@@ -44,20 +61,35 @@ impl Toolchain {
         let mut library_folders: Vec<PathBuf> = named.map(PathBuf::from).collect();
         library_folders
             .extend(variable("HIP_DEVICE_LIB_PATH").iter().flat_map(std::env::split_paths));
-        search::find(&Wishes {
-            root: option("--rocm-path")
-                .or_else(|| option("--hip-path"))
-                .or_else(|| setting("ROCM_PATH")),
-            headers: !request.has_flag_starting(&[
-                "-nogpuinc",
-                "-nocudainc",
-                "--no-offload-inc",
-                "--hip-path=",
-            ]),
-            device_libraries: library_folders.is_empty()
+        let found = search::find(&Wishes {
+            root: option("--rocm-path").or_else(|| setting("ROCM_PATH")),
+            hints,
+            headers: needs_hip
+                && !request.has_flag_starting(&[
+                    "-nogpuinc",
+                    "-nocudainc",
+                    "--no-offload-inc",
+                    "--hip-path=",
+                ]),
+            device_libraries: needs_hip
+                && library_folders.is_empty()
                 && !request.has_flag_starting(&["-nogpulib", "-nocudalib", "--no-offloadlib"]),
             library_folders,
-        })
+        })?;
+        Ok(Self { hip_path, ..found })
+    }
+
+    fn of(clang: Compiler, root: Option<PathBuf>, device_libraries: Option<PathBuf>) -> Self {
+        Self { clang, root, hip_path: None, device_libraries }
+    }
+
+    pub fn rocm_root(&self) -> Option<&Path> {
+        self.root.as_deref()
+    }
+
+    /// The prefix of the HIP headers and runtime.
+    pub fn hip_root(&self) -> Option<&Path> {
+        self.hip_path.as_deref().or(self.root.as_deref())
     }
 
     /// The options that point clang at this toolchain. They go first, so the user's own win.
@@ -92,7 +124,7 @@ impl Toolchain {
 
     /// `MAJOR.MINOR.PATCH`
     pub fn hip_version(&self) -> Option<String> {
-        let root = self.root.as_ref()?;
+        let root = self.hip_root()?;
         let text = ["share/hip/version", "bin/.hipVersion"]
             .iter()
             .find_map(|file| std::fs::read_to_string(root.join(file)).ok())?;
@@ -108,4 +140,15 @@ impl Toolchain {
                 .join("."),
         )
     }
+}
+
+/// Where a prefix may keep its libraries.
+pub(crate) fn library_folders(root: &Path) -> [PathBuf; 3] {
+    ["lib", &format!("lib/{}-linux-gnu", host_architecture()), "lib64"]
+        .map(|folder| root.join(folder))
+}
+
+/// As a target triple names it.
+pub(crate) fn host_architecture() -> String {
+    std::env::consts::ARCH.replace("powerpc64", "powerpc64le")
 }

@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::compiler::{Compiler, SUPPORTED, on_path, path_folders};
+use super::compiler::{Compiler, SUPPORTED, is_stand_in, on_path, path_folders};
 use super::{HIP_HEADER, Toolchain, Wishes};
 use crate::bytes::Word;
 use crate::error::{Error, Result};
@@ -50,6 +50,10 @@ fn chosen_clang() -> Result<Option<Compiler>> {
         ("FATCC_CLANG", value, path)
     } else if let Some(folder) = variable("HIP_CLANG_PATH") {
         let path = clang_in(Path::new(&folder));
+        // PyTorch runs the clang++ in that folder, so it may be the one with fatcc's stand-ins.
+        if path.as_deref().is_some_and(is_stand_in) {
+            return Ok(None);
+        }
         ("HIP_CLANG_PATH", folder, path)
     } else {
         return Ok(None);
@@ -105,8 +109,12 @@ impl Search<'_> {
             self.chosen_clang.iter().flat_map(|clang| clang.path.ancestors().skip(2).take(3));
         let around_path =
             path_folders().into_iter().filter_map(|folder| Some(folder.parent()?.to_owned()));
-        let likely = around_clang
-            .map(Path::to_owned)
+        let likely = self
+            .wishes
+            .hints
+            .iter()
+            .cloned()
+            .chain(around_clang.map(Path::to_owned))
             .chain(variable("CONDA_PREFIX").map(PathBuf::from))
             .chain(around_path);
         let mut roots: Vec<_> = likely.filter(|root| root.join(HIP_HEADER).is_file()).collect();
@@ -157,7 +165,8 @@ impl Search<'_> {
 
     /// The toolchain of `clang` and `root`, and how much newer clang is than the device libraries.
     fn pair(&mut self, clang: Compiler, root: &Path) -> Option<(u32, Toolchain)> {
-        if !clang.has_own_lld() && (self.chosen_clang.is_none() || on_path("lld").next().is_none())
+        if clang.own_lld().is_none()
+            && (self.chosen_clang.is_none() || on_path("lld").next().is_none())
         {
             self.note(&clang.path, format!("has no lld beside it (package lld-{})", clang.version));
             return None;
@@ -169,20 +178,18 @@ impl Search<'_> {
             true => Some(found?.1),
             false => None,
         };
-        Some((gap, Toolchain { clang, root: Some(root.to_owned()), device_libraries }))
+        Some((gap, Toolchain::of(clang, Some(root.to_owned()), device_libraries)))
     }
 
     /// The first folder of device libraries that `clang` can read, and the LLVM that wrote them.
     fn device_libraries(&mut self, clang: &Compiler, root: &Path) -> Option<(u32, PathBuf)> {
-        let multiarch =
-            format!("lib/{}-linux-gnu", std::env::consts::ARCH.replace("powerpc64", "powerpc64le"));
-        let in_root = ["", "lib", &multiarch, "lib64"].map(|folder| root.join(folder));
+        let in_root = [vec![root.to_owned()], super::library_folders(root).into()].concat();
         let beside_clang = [clang.resource_folder.clone(), clang.resource_folder.join("lib")];
         let beside_others =
             llvm_prefixes(root).flat_map(|prefix| versioned(&prefix.join("lib/clang"), ""));
         // A distribution has libraries for each of its clangs; other layouts have one set.
         let first = if root == Path::new("/usr") {
-            [&beside_clang[..], &in_root]
+            [&beside_clang[..], &in_root[..]]
         } else {
             [&in_root[..], &beside_clang]
         };

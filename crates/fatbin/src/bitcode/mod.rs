@@ -13,6 +13,9 @@ const IDENTIFICATION_BLOCK: u64 = 13;
 const STRING_TABLE_BLOCK: u64 = 23;
 const VARIABLE_RECORD: u64 = 7;
 const FUNCTION_RECORD: u64 = 8;
+const ATTRIBUTE_BLOCK: u64 = 10;
+/// Appending, internal, private and available externally.
+const LOCAL_LINKAGES: [u64; 4] = [2, 3, 9, 12];
 
 /// A function or global variable of a module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub struct Symbol<'a> {
     pub is_function: bool,
     /// Whether the module defines it, or only refers to it.
     pub is_defined: bool,
+    /// Whether other modules cannot see it.
+    pub is_local: bool,
 }
 
 /// The major version of the LLVM that wrote `bitcode`. An older LLVM cannot read it.
@@ -38,11 +43,16 @@ pub fn llvm_version(bitcode: &[u8]) -> Result<u32> {
 pub fn symbols(bitcode: &[u8]) -> Result<Vec<Symbol<'_>>> {
     let names = records(bitcode, STRING_TABLE_BLOCK)?.first().map_or(&[][..], |record| record.blob);
     let symbol = |record: &Record| {
-        let &[offset, len, _, _, body, ..] = record.values.as_slice() else { return None };
+        let &[offset, len, _, _, body, linkage, ..] = record.values.as_slice() else { return None };
         let name = names.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)?;
         let is_function = record.code == FUNCTION_RECORD;
         // The field is "is a prototype" for a function, and the initialiser for a variable.
-        Some(Symbol { name, is_function, is_defined: (body == 0) == is_function })
+        Some(Symbol {
+            name,
+            is_function,
+            is_defined: (body == 0) == is_function,
+            is_local: LOCAL_LINKAGES.contains(&linkage),
+        })
     };
     records(bitcode, MODULE_BLOCK)?
         .iter()
@@ -51,22 +61,70 @@ pub fn symbols(bitcode: &[u8]) -> Result<Vec<Symbol<'_>>> {
         .collect()
 }
 
+/// The processor that the functions of `bitcode` were compiled for, if they name one.
+pub fn processor(bitcode: &[u8]) -> Result<Option<String>> {
+    const KEY: &[u8] = b"target-cpu\0";
+    let Some(groups) = inner(top_level(bitcode, MODULE_BLOCK)?, ATTRIBUTE_BLOCK)? else {
+        return Ok(None);
+    };
+    Ok(records_of(groups)?.iter().find_map(|group| {
+        let text: Vec<u8> = group.values.iter().map(|&value| value as u8).collect();
+        let start = text.windows(KEY.len()).position(|part| part == KEY)? + KEY.len();
+        Some(
+            text[start..]
+                .iter()
+                .take_while(|&&byte| byte != 0)
+                .map(|&byte| char::from(byte))
+                .collect(),
+        )
+    }))
+}
+
+/// Whether inline assembly in `bitcode` may use `.incbin` or `.include`.
+pub fn assembly_reads_files(bitcode: &[u8]) -> bool {
+    // Assembly is stored a character at a time, each as two chunks of six bits, at any bit offset.
+    let encode = |text: &[u8]| {
+        text.iter()
+            .rev()
+            .fold(0u128, |bits, &c| bits << 12 | u128::from(c >> 5) << 6 | 32 | u128::from(c & 31))
+    };
+    let wanted = [encode(b".incbin"), encode(b".includ")];
+    let mut window = 0u128;
+    bitcode.iter().any(|&byte| {
+        window = window >> 8 | u128::from(byte) << 88;
+        (0..8).any(|shift| wanted.contains(&(window >> shift & ((1 << 84) - 1))))
+    })
+}
+
 /// The records that stand directly in the first top-level block of this kind.
 fn records(bitcode: &[u8], wanted: u64) -> Result<Vec<Record<'_>>> {
+    records_of(top_level(bitcode, wanted)?)
+}
+
+fn top_level(bitcode: &[u8], wanted: u64) -> Result<Block<'_>> {
     let Some(body) = bitcode.strip_prefix(MAGIC) else { return malformed("not LLVM bitcode") };
-    let mut top = Block::top(body);
-    while let Some(item) = top.next()? {
-        if let Item::Block(id, mut block) = item
+    inner(Block::top(body), wanted)?.ok_or_else(|| {
+        Error::Malformed(format!("the bitcode is truncated: block {wanted} is missing"))
+    })
+}
+
+fn inner(mut outer: Block<'_>, wanted: u64) -> Result<Option<Block<'_>>> {
+    while let Some(item) = outer.next()? {
+        if let Item::Block(id, block) = item
             && id == wanted
         {
-            let mut records = Vec::new();
-            while let Some(item) = block.next()? {
-                if let Item::Record(record) = item {
-                    records.push(record);
-                }
-            }
-            return Ok(records);
+            return Ok(Some(block));
         }
     }
-    malformed(format!("the bitcode is truncated: block {wanted} is missing"))
+    Ok(None)
+}
+
+fn records_of(mut block: Block<'_>) -> Result<Vec<Record<'_>>> {
+    let mut records = Vec::new();
+    while let Some(item) = block.next()? {
+        if let Item::Record(record) = item {
+            records.push(record);
+        }
+    }
+    Ok(records)
 }

@@ -2,15 +2,20 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail the test")]
 
+mod assemble;
 mod cache_storage;
 mod cache_traps;
 mod command_line;
 mod dependencies;
+mod device_link;
+mod device_options;
 mod discovery;
 mod failures;
 mod jobs;
 mod messages;
+mod personas;
 mod precompiled;
+mod real_builds;
 mod same_code;
 mod support;
 mod targets;

@@ -208,8 +208,7 @@ impl<'a> Runner<'a> {
     pub fn link(&self, object: PathBuf, messages: &mut Vec<u8>) -> Attempt<Artifact> {
         let Some(link) = &self.pass.link else { return Ok(Artifact::open(object)?) };
         let output = object.with_extension("linked");
-        let finished =
-            self.run_tool("lld", Path::new(&link.program), link.args(&object, &output))?;
+        let finished = self.run_tool("lld", link.program(), link.args(&[&object], &output))?;
         let name = format!(
             "{}-{}.o",
             self.cc1.input().file_stem().unwrap_or_default().display(),

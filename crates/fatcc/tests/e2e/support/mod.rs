@@ -146,6 +146,34 @@ impl Project {
         run
     }
 
+    /// Makes `runtime.o`, with which a program saves the fat binaries that it registers.
+    pub fn with_runtime(self) -> Self {
+        self.write("runtime.c", include_str!("runtime.c")).run("gcc -fPIC -c runtime.c");
+        self
+    }
+
+    /// Runs a program that was linked with `runtime.o`, and returns its fat binaries.
+    pub fn registered(&self, program: &str) -> Vec<Vec<u8>> {
+        self.run(program);
+        let names =
+            (0..).map(|index| format!("registered-{index}")).take_while(|name| self.has(name));
+        names.map(|name| (self.read(&name), fs::remove_file(self.path(name)).unwrap()).0).collect()
+    }
+
+    /// The kernels that the runtime would find for `gpu` in such a program.
+    pub fn kernels_for(&self, program: &str, gpu: &str) -> Vec<String> {
+        let bundles = self.registered(program);
+        let codes = bundles.iter().filter_map(|bundle| runtimes_choice(bundle, gpu));
+        let mut kernels: Vec<_> = codes.flat_map(|code| kernels_of(&code)).collect();
+        kernels.sort();
+        kernels
+    }
+
+    /// fatcc under another name.
+    pub fn called(&self, name: &str, args: &str) -> Cmd {
+        self.command(self.link(&format!("names/{name}"), FATCC)).args(args)
+    }
+
     pub fn assert_tmp_is_empty(&self) {
         assert_eq!(files_under(&self.outside("tmp")), [] as [PathBuf; 0]);
         assert_eq!(fs::read_dir(self.outside("tmp")).unwrap().count(), 0);
@@ -182,4 +210,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until fatcc trusts the status of the files written so far.
 pub fn let_files_age() {
     std::thread::sleep(Duration::from_millis(2100));
+}
+
+/// A source with a kernel called `name`, which stores `value`.
+pub fn named_kernel(name: &str, before: &str, value: &str) -> String {
+    kernel(before, value).replace("store(", &format!("{name}("))
 }

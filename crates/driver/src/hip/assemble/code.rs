@@ -1,0 +1,248 @@
+//! The inputs of an assembly, and which of them go into each target's code object.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use fatbin::{CodeObject, Data, TargetId, bitcode, bundle};
+
+use crate::args::Request;
+use crate::bytes::{contains, replace, words};
+use crate::clang::{self, Cc1, Class};
+use crate::error::{Error, Result};
+use crate::hip::invocation::Invocation;
+use crate::hip::link::device::{Piece, Work};
+use crate::persona::Persona;
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Bitcode,
+    Assembly,
+    Relocatable,
+    CodeObject,
+}
+
+pub(super) struct Code {
+    name: String,
+    kind: Kind,
+    pub data: Data,
+    /// What it was compiled for, if it says.
+    pub target: Option<TargetId>,
+}
+
+impl Code {
+    /// The code in one file: several pieces of it if that is a bundle. IR text becomes bitcode.
+    pub fn read(invocation: &Invocation, name: String, data: Data) -> Result<Vec<Self>> {
+        let in_file = Error::in_file(name.clone());
+        if data.is_empty() {
+            return Err(Error::user(
+                format!("{name} is empty"),
+                "give bitcode, IR text, assembly or a code object",
+            ));
+        }
+        if data.starts_with(bundle::MAGIC) {
+            let mut codes = Vec::new();
+            for (_, entry) in bundle::read(&data).map_err(in_file)?.entries {
+                if let Some(target) =
+                    entry.target().filter(|_| !entry.data.starts_with(bundle::MAGIC))
+                {
+                    let inner = Self::read(invocation, format!("{name}({target})"), entry.data)?;
+                    codes.extend(
+                        inner.into_iter().map(|code| Self { target: Some(target.clone()), ..code }),
+                    );
+                }
+            }
+            return Ok(codes);
+        }
+        if data.starts_with(b"\x7fELF") {
+            let object = CodeObject::parse(&data).map_err(in_file)?;
+            let kind = if object.is_linked() { Kind::CodeObject } else { Kind::Relocatable };
+            return Ok(vec![Self { name, kind, data, target: Some(object.target()) }]);
+        }
+        let bytes = data.to_vec()?;
+        if bytes.starts_with(bitcode::MAGIC) {
+            bitcode::symbols(&bytes).map_err(&in_file)?;
+            let target =
+                bitcode::processor(&bytes).map_err(in_file)?.and_then(|name| name.parse().ok());
+            return Ok(vec![Self { name, kind: Kind::Bitcode, data, target }]);
+        }
+        if bytes.contains(&0) {
+            return Err(Error::user(
+                format!("{name} is not bitcode, IR text, assembly or a code object"),
+                "if it is text, save it as UTF-8",
+            ));
+        }
+        let text = replace(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes), b"\r\n", b"\n");
+        let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+        if lines
+            .clone()
+            .any(|line| line.starts_with(b"define ") || line.starts_with(b"target triple"))
+        {
+            let bitcode = convert_ir(invocation, &name, &text.into(), "-emit-llvm-bc")?;
+            return Self::read(invocation, name, bitcode);
+        }
+        let target = lines.find_map(|line| {
+            let quoted = std::str::from_utf8(line.strip_prefix(b".amdgcn_target")?).ok()?;
+            quoted.split('"').nth(1)?.split_once("--")?.1.parse().ok()
+        });
+        Ok(vec![Self { name, kind: Kind::Assembly, data: text.into(), target }])
+    }
+
+    pub fn is_bitcode(&self) -> bool {
+        self.kind == Kind::Bitcode
+    }
+
+    pub fn ir_text(&self, invocation: &Invocation) -> Result<Data> {
+        convert_ir(invocation, &self.name, &self.data, "-emit-llvm")
+    }
+
+    /// What lld takes for `target`.
+    fn piece(&self, invocation: &Invocation, target: &TargetId) -> Result<Piece> {
+        let own = self.target.as_ref().unwrap_or(target);
+        let data = match self.kind {
+            Kind::Assembly => {
+                let mut args = invocation.toolchain.options(invocation.request);
+                args.extend(words![
+                    "-target",
+                    TRIPLE,
+                    format!("-mcpu={own}"),
+                    "-c",
+                    "-x",
+                    "assembler"
+                ]);
+                run_clang(invocation, &self.name, &self.data, args)?
+            }
+            Kind::Bitcode if own.processor != target.processor => {
+                let text = without_processor(&self.ir_text(invocation)?.to_vec()?);
+                convert_ir(invocation, &self.name, &text.into(), "-emit-llvm-bc")?
+            }
+            _ => self.data.clone(),
+        };
+        Ok(Piece::new(self.name.clone(), data)?)
+    }
+}
+
+/// The inputs that were made for `target` or for no GPU in particular. If all are for other GPUs,
+/// the bitcode of one of the same generation: it has the same wave size and library routines.
+pub(super) fn work_for(invocation: &Invocation, codes: &[Code], target: &TargetId) -> Result<Work> {
+    let generation =
+        |id: &TargetId| id.processor.get(..id.processor.len().saturating_sub(2)).map(str::to_owned);
+    let made_for: Vec<&TargetId> = codes.iter().filter_map(|code| code.target.as_ref()).collect();
+    let is_bitcode = |id: &TargetId| {
+        codes.iter().all(|code| code.target.as_ref() != Some(id) || code.is_bitcode())
+    };
+    let close =
+        || made_for.iter().find(|id| generation(id) == generation(target) && is_bitcode(id));
+    let source = made_for.iter().find(|id| id.covers(target)).or_else(close);
+    if let ([first, ..], None) = (&made_for[..], source) {
+        return Err(Error::user(
+            format!("no input has code for {target}, and code for {first} cannot run there"),
+            format!("add an input that is compiled with --offload-arch={target}"),
+        ));
+    }
+    let fits = |code: &&Code| {
+        code.target.as_ref().is_none_or(|id| id.covers(target) || Some(&id) == source)
+    };
+    let chosen: Vec<&Code> = codes.iter().filter(fits).collect();
+    match (&chosen[..], chosen.iter().find(|code| code.kind == Kind::CodeObject)) {
+        ([only], Some(_)) => return Ok(Work::Done(only.data.clone())),
+        (_, Some(linked)) => {
+            return Err(Error::user(
+                format!("{} is linked already, and there is more code for {target}", linked.name),
+                "give one code object for each target",
+            ));
+        }
+        _ => {}
+    }
+    let pieces =
+        chosen.iter().map(|code| code.piece(invocation, target)).collect::<Result<Vec<_>>>()?;
+    let libraries = if pieces.iter().any(needs_libraries) {
+        device_libraries(invocation, target)?
+    } else {
+        Vec::new()
+    };
+    Ok(Work::Link { pieces, libraries })
+}
+
+fn needs_libraries(piece: &Piece) -> bool {
+    let bytes = piece.data.to_vec().unwrap_or_default();
+    let symbols = bitcode::symbols(&bytes).unwrap_or_default();
+    symbols.iter().any(|symbol| !symbol.is_defined && symbol.name.starts_with(b"__oc"))
+}
+
+/// Those that a HIP compile for `target` would get.
+fn device_libraries(invocation: &Invocation, target: &TargetId) -> Result<Vec<Piece>> {
+    let args = words![
+        format!("--offload-arch={target}"),
+        "--cuda-device-only",
+        "-c",
+        "-x",
+        "hip",
+        "/dev/null"
+    ];
+    let request = Request::parse(args, Persona::Hipcc)?;
+    let compile = Invocation::new(invocation.cx, &request)?;
+    let listing =
+        clang::dry_run(compile.cx, &compile.toolchain.clang, &compile.whole_args(&[None], false))?;
+    let pass = listing.unwrap_or_default().commands.iter().find_map(Cc1::parse);
+    let paths = pass
+        .iter()
+        .flat_map(|cc1| cc1.of_class(Class::Library))
+        .map(|option| Path::new(option.value()));
+    paths.map(|path| Ok(Piece::new(path.display().to_string(), Data::open(path)?)?)).collect()
+}
+
+/// IR text whose functions name no processor, and of its features only those that users choose.
+fn without_processor(ir: &[u8]) -> Vec<u8> {
+    let lines = ir.split_inclusive(|&byte| byte == b'\n').map(|line| {
+        if !line.starts_with(b"attributes #") {
+            return line.to_vec();
+        }
+        let rewrite = |word: &[u8]| match word.strip_prefix(b"\"target-features\"=\"") {
+            Some(list) => {
+                let features = list.split(|byte| b",\"".contains(byte));
+                let kept: Vec<_> = features
+                    .filter(|name| contains(name, "wavefrontsize") || contains(name, "cumode"))
+                    .collect();
+                Some([&b"\"target-features\"=\""[..], &kept.join(&b','), b"\""].concat())
+            }
+            None => (!word.starts_with(b"\"target-cpu\"=")).then(|| word.to_vec()),
+        };
+        line.split(|&byte| byte == b' ').filter_map(rewrite).collect::<Vec<_>>().join(&b' ')
+    });
+    lines.collect::<Vec<_>>().concat()
+}
+
+fn convert_ir(invocation: &Invocation, name: &str, ir: &Data, action: &str) -> Result<Data> {
+    run_clang(
+        invocation,
+        name,
+        ir,
+        words!["-cc1", "-triple", TRIPLE, action, "-disable-llvm-passes", "-x", "ir"],
+    )
+}
+
+/// Runs clang on a copy of `input`, with messages that name the original.
+fn run_clang(
+    invocation: &Invocation,
+    name: &str,
+    input: &Data,
+    args: Vec<OsString>,
+) -> Result<Data> {
+    let Invocation { cx, toolchain, .. } = invocation;
+    let copy = cx.scratch_file("input", input)?;
+    let output = copy.with_file_name("output");
+    // Standard input keeps the name of the copy out of the result.
+    let mut job = clang::job(
+        cx,
+        format!("{name}: assemble"),
+        &toolchain.clang.path,
+        [args, words!["-", "-o", output]].concat(),
+    )?;
+    job.stdin = Some(copy);
+    let finished = cx.engine.run(&job)?;
+    cx.print(&replace(&finished.stderr, b"<stdin>", name.as_bytes()));
+    Error::unless_success("clang", finished.status)?;
+    Ok(Data::open(&output)?)
+}

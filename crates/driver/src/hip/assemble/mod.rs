@@ -1,0 +1,177 @@
+//! Makes a host object from device code that is compiled already.
+
+mod code;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use fatbin::host_object::{self, KERNEL_IR_SECTION, KERNEL_SECTION};
+use fatbin::{Data, TargetId};
+use fatcc_engine::{Digest, Sharing, side_by_side, write_output};
+
+use self::code::Code;
+use super::invocation::Invocation;
+use super::link::device::DevicePlan;
+use super::{check_output, hipcc};
+use crate::args::Request;
+use crate::bytes::{Word, joined, words};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::persona::Persona;
+use crate::settings::Settings;
+use crate::toolchain::host_architecture;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// Bitcode, in `.kernel_ir`.
+    Ir,
+    /// A bundle of code objects, in `.kernel`.
+    Kernel,
+    /// A bundle of code objects, as the fat binary of a HIP host object.
+    Hip,
+}
+
+#[derive(Debug, Default)]
+pub struct Assembly {
+    /// At least one.
+    pub inputs: Vec<PathBuf>,
+    pub output: PathBuf,
+    pub host: Option<PathBuf>,
+    /// If `None`, it follows from the host, the targets and the inputs.
+    pub form: Option<Form>,
+    /// Lists of target IDs. If there are none, the inputs say what they are for.
+    pub targets: Vec<String>,
+    pub inline_all: bool,
+    /// The file name that the symbols of [`Form::Ir`] are made from, if not the input's.
+    pub ir_name: Option<OsString>,
+    /// Files to write the first input to, as IR text.
+    pub dumps: Vec<PathBuf>,
+    /// Makes the output a program, linked with these further arguments.
+    pub link: Option<Vec<OsString>>,
+}
+
+pub fn assemble(assembly: &Assembly, settings: &Settings, sharing: Sharing) -> Result<()> {
+    let cx = Context::new(settings, sharing, None, None);
+    let result = assembly.run(&cx);
+    cx.finish("fatcc assemble");
+    result
+}
+
+impl Assembly {
+    fn run(&self, cx: &Context) -> Result<()> {
+        let mut args = words!["-O3", "-fgpu-rdc", "-o", self.output];
+        args.extend(self.targets.iter().map(|list| joined("--offload-arch=", list)));
+        args.extend(self.inline_all.then(hipcc::inline_all).into_iter().flatten());
+        args.extend(self.inputs.iter().map(|input| Path::new(".").join(input).into()));
+        let request = Request::parse(args, Persona::Clang { cxx: true })?;
+        check_output(&request)?;
+        let invocation = Invocation::new(cx, &request)?;
+        let mut codes = Vec::new();
+        for input in &self.inputs {
+            codes.extend(Code::read(&invocation, input.display().to_string(), Data::open(input)?)?);
+        }
+        for (dump, first) in self.dumps.iter().zip(codes.first().into_iter().cycle()) {
+            let text = first.ir_text(&invocation)?;
+            write_output(dump, |file| text.write_to(file))?;
+        }
+
+        let in_host = Error::in_file(self.host.as_deref().unwrap_or(&self.output).display());
+        let host = match &self.host {
+            Some(path) => Data::open(path)?,
+            None => host_object::empty(&host_architecture())?,
+        };
+        let references = host_object::references(&host).map_err(&in_host)?;
+        let wants_fat_binary =
+            !references.undefined.is_empty() || host_object::has_fat_binary(&host);
+        let form = self.form.unwrap_or(match &codes[..] {
+            _ if wants_fat_binary => Form::Hip,
+            [only] if only.is_bitcode() && self.targets.is_empty() => Form::Ir,
+            _ => Form::Kernel,
+        });
+        let object = match form {
+            Form::Ir => {
+                let name = self.ir_name.clone().unwrap_or_else(|| self.inputs[0].clone().into());
+                host_object::embed_kernels(
+                    &host,
+                    KERNEL_IR_SECTION,
+                    name.bytes(),
+                    only_bitcode(&codes)?,
+                )
+            }
+            Form::Kernel => host_object::embed_kernels(
+                &host,
+                KERNEL_SECTION,
+                b"kernel.bundle",
+                &finalise(&invocation, &codes)?,
+            ),
+            Form::Hip if !wants_fat_binary => {
+                return Err(Error::user(
+                    "the host object uses no fat binary",
+                    "give --host an object with kernels, compiled with --cuda-host-only",
+                ));
+            }
+            Form::Hip => {
+                let suffix = format!("{:.16}", Digest::of_reader(host.reader())?);
+                let object =
+                    host_object::embed_fat_binary(&host, &finalise(&invocation, &codes)?, &[]);
+                object.and_then(|object| host_object::make_names_unique(&object, &suffix))
+            }
+        };
+        self.deliver(cx, &object.map_err(in_host)?)
+    }
+
+    fn deliver(&self, cx: &Context, object: &Data) -> Result<()> {
+        let Some(link) = &self.link else {
+            return Ok(write_output(&self.output, |file| object.write_to(file))?);
+        };
+        if self
+            .host
+            .as_ref()
+            .is_some_and(|host| host.canonicalize().ok() == self.output.canonicalize().ok())
+        {
+            return Err(Error::user(
+                "the program would replace the host object",
+                "give -o another name",
+            ));
+        }
+        let args =
+            [words![cx.scratch_file("assembled.o", object)?, "-o", self.output], link.clone()]
+                .concat();
+        super::run(&Invocation::new(cx, &Request::parse(args, Persona::Hipcc)?)?)
+    }
+}
+
+fn only_bitcode(codes: &[Code]) -> Result<&Data> {
+    match codes {
+        [only] if only.is_bitcode() => Ok(&only.data),
+        _ => Err(Error::user(
+            "only one file of bitcode or IR text can be kept as IR",
+            "finalise the inputs for some targets",
+        )),
+    }
+}
+
+/// A bundle with a code object for each target.
+fn finalise(invocation: &Invocation, codes: &[Code]) -> Result<Data> {
+    let mut targets = invocation.targets.clone();
+    if targets.is_empty() {
+        targets = codes.iter().filter_map(|code| code.target.clone()).collect();
+        targets.sort();
+        targets.dedup();
+        TargetId::check_together(&targets)?;
+    }
+    if targets.is_empty() || codes.is_empty() {
+        return Err(Error::user(
+            "no target was given, and the inputs name none",
+            "name the GPUs with --offload-arch",
+        ));
+    }
+    let Some(plan) = DevicePlan::ask(invocation, &targets)? else {
+        return Err(Error::user(
+            "clang cannot link code for these targets",
+            "name AMD GPUs, such as gfx90a",
+        ));
+    };
+    let work = side_by_side(&plan.links, |link| code::work_for(invocation, codes, &link.target));
+    plan.run(invocation.cx, work.into_iter().collect::<Result<_>>()?, None)
+}

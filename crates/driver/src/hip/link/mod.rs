@@ -1,0 +1,48 @@
+//! The link: device code first, if it is relocatable, and then the host's by clang.
+
+pub(super) mod device;
+mod host_line;
+mod layout;
+mod relocatable;
+mod units;
+
+use std::path::{Path, PathBuf};
+
+use fatcc_engine::PartialOutput;
+
+use super::invocation::Invocation;
+use crate::bytes::words;
+use crate::error::Result;
+
+/// `objects` are what the HIP sources among the inputs have become.
+pub(super) fn run(
+    invocation: &Invocation,
+    mut objects: Vec<Option<PathBuf>>,
+    output: &Path,
+) -> Result<()> {
+    let Invocation { cx, request, .. } = invocation;
+    let mut extra = Vec::new();
+    let mut linked = None;
+    let mut clang_links_devices = false;
+    if request.is_relocatable() {
+        match relocatable::link(invocation, &mut objects, output)? {
+            Ok(done) => {
+                extra.extend(done.objects.iter().flat_map(|object| words!["-x", "none", object]));
+                linked = Some(done);
+            }
+            Err(reason) => {
+                cx.left_to_clang("the device link", &reason);
+                clang_links_devices = true;
+            }
+        }
+    }
+    extra.extend(layout::options(cx, request)?);
+    let args = [invocation.whole_args(&objects, clang_links_devices), extra].concat();
+    let _partial = (!request.dry_run).then(|| PartialOutput::at(output));
+    invocation.run_driver("the link", args)?;
+    if request.dry_run {
+        return Ok(());
+    }
+    linked.map_or(Ok(()), |linked| linked.finish(output))?;
+    host_line::drop_temporary_dependencies(cx, request)
+}

@@ -1,0 +1,52 @@
+//! AMD GPU code objects: what they were built for.
+
+use object::LittleEndian as LE;
+use object::elf::EM_AMDGPU;
+
+use crate::data::Data;
+use crate::elf::Elf;
+use crate::error::{Error, Result};
+use crate::processor::Processor;
+use crate::target::TargetId;
+
+/// An ELF file for an AMD GPU.
+pub struct CodeObject {
+    elf: Elf,
+}
+
+impl CodeObject {
+    /// Reads the file's header and its list of sections.
+    pub fn parse(data: &Data) -> Result<Self> {
+        let elf = Elf::parse(data)?;
+        if elf.header.e_machine.get(LE) != EM_AMDGPU {
+            return Err(Error::Unsupported("the ELF file is not for an AMD GPU".into()));
+        }
+        Ok(Self { elf })
+    }
+
+    /// Whether the runtime can load it. If not, it has yet to go through lld.
+    pub fn is_linked(&self) -> bool {
+        !self.elf.is_relocatable()
+    }
+
+    /// The code object version.
+    pub fn version(&self) -> u8 {
+        self.elf.header.e_ident.abi_version.saturating_add(2)
+    }
+
+    /// The GPUs that it runs on.
+    pub fn target(&self) -> TargetId {
+        let flags = self.elf.header.e_flags.get(LE).0;
+        let machine = flags as u8;
+        let known = Processor::all().iter().find(|processor| processor.machine == machine);
+        let setting = |shift: u32, old_bit: u32| match self.version() {
+            ..4 => (flags & old_bit != 0).then_some(true),
+            _ => [None, None, Some(false), Some(true)][(flags >> shift & 3) as usize],
+        };
+        TargetId {
+            processor: known.map_or(format!("unknown-{machine:#x}"), |known| known.name.into()),
+            xnack: setting(8, 0x100),
+            sramecc: setting(10, 0x200),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! `fatcc doctor`
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use anstyle::{AnsiColor, Style};
+use fatcc_driver::{Error, Installation, Result, Settings, installed_gpus, variable};
+
+use crate::report::size;
+
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+const KERNEL: &str = "#include <hip/hip_runtime.h>
+__global__ void wave(float *out) { out[threadIdx.x] = sinf(threadIdx.x); }
+int main() { wave<<<1, 64>>>(nullptr); }
+";
+
+#[derive(Default)]
+struct Report {
+    problems: usize,
+}
+
+impl Report {
+    fn line(&mut self, subject: &str, finding: Result<impl Display>) -> Result<()> {
+        let mut out = anstream::stdout();
+        match finding {
+            Ok(text) => writeln!(out, "{GOOD}ok{GOOD:#}       {subject:18}{text}")?,
+            Err(error) => {
+                self.problems += 1;
+                writeln!(out, "{BAD}problem{BAD:#}  {subject:18}{error}")?;
+                error
+                    .remedy()
+                    .map_or(Ok(()), |remedy| writeln!(out, "{:9}{:18}{remedy}", "", "  remedy"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn run(settings: &Settings) -> Result<()> {
+    let mut report = Report::default();
+    let found = Installation::find();
+    let is_found = found.is_ok();
+    match found {
+        Ok(found) => toolchain(&mut report, &found)?,
+        Err(error) => report.line("toolchain", Err::<&str, _>(error))?,
+    }
+    report.line("GPUs", gpus())?;
+    report.line("cache", cache(settings))?;
+    if is_found {
+        report.line("test kernel", test_kernel())?;
+    }
+    if report.problems == 0 { Ok(()) } else { Err(Error::Reported(1)) }
+}
+
+fn toolchain(report: &mut Report, found: &Installation) -> Result<()> {
+    let shown = |path: Option<&Path>, remedy: String| {
+        path.map(|path| path.display().to_string()).ok_or_else(|| Error::user("not found", remedy))
+    };
+    report.line(
+        "clang",
+        Ok(format!("{} (version {})", found.clang.display(), found.clang_version)),
+    )?;
+    report
+        .line("lld", shown(found.lld.as_deref(), format!("install lld-{}", found.clang_version)))?;
+    let version = found.hip_version.as_deref().unwrap_or("unknown");
+    report.line("HIP", Ok(format!("{} (version {version})", found.hip_root.display())))?;
+    let libraries = found.device_libraries.as_deref().unwrap_or(Path::new("where a variable says"));
+    report.line("device libraries", Ok(libraries.display()))?;
+    report.line(
+        "runtime",
+        shown(found.runtime.as_deref(), "to link programs, install libamdhip64-dev".into()),
+    )
+}
+
+fn gpus() -> Result<String> {
+    let gpus = installed_gpus();
+    if gpus.is_empty() {
+        return Ok("none; name targets with --offload-arch or HCC_AMDGPU_TARGET".into());
+    }
+    match std::fs::File::options().read(true).write(true).open("/dev/kfd") {
+        Ok(_) => Ok(gpus.join(", ")),
+        Err(error) => Err(Error::user(
+            format!("{}, but /dev/kfd cannot be opened: {error}", gpus.join(", ")),
+            "join the group `render`; in a container, pass /dev/kfd and /dev/dri",
+        )),
+    }
+}
+
+fn cache(settings: &Settings) -> Result<String> {
+    if !settings.cache {
+        return Ok("off (FATCC_CACHE)".into());
+    }
+    let store = settings.open_store()?;
+    Ok(format!(
+        "{}, {} of {}",
+        store.root().display(),
+        size(store.measure().1),
+        size(store.limit())
+    ))
+}
+
+/// Builds a program as a user would, and without the cache, which could hide a broken tool.
+fn test_kernel() -> Result<String> {
+    let folder = fatcc_engine::Temporary::folder_in(&std::env::temp_dir())?;
+    let source = folder.path().join("wave.hip");
+    std::fs::write(&source, KERNEL)?;
+    let has_targets = !installed_gpus().is_empty() || variable("HCC_AMDGPU_TARGET").is_some();
+    let mut command = Command::new(std::env::current_exe()?);
+    command
+        .args((!has_targets).then_some("--offload-arch=gfx906"))
+        .arg(&source)
+        .arg("-o")
+        .arg(source.with_extension(""));
+    let finished = command.env("FATCC_CACHE", "0").output()?;
+    if finished.status.success() {
+        return Ok("compiles and links".into());
+    }
+    let said = String::from_utf8_lossy(&finished.stderr);
+    let remedy = match said.lines().find_map(|line| line.strip_prefix("fatcc: hint: ")) {
+        Some(hint) => hint,
+        None if said.contains("'cmath' file not found") || said.contains("-lstdc++") => {
+            "install the C++ library of the newest GCC on this machine (libstdc++-N-dev, or g++)"
+        }
+        None if said.contains("amdhip64") => {
+            "install libamdhip64-dev, or set HIP_LIB_PATH to the folder of libamdhip64.so"
+        }
+        None => {
+            "this clang and this HIP may not belong together: unset FATCC_CLANG and HIP_CLANG_PATH, or set ROCM_PATH"
+        }
+    };
+    let errors: Vec<&str> = said
+        .lines()
+        .filter(|line| line.contains("error") || line.contains("cannot"))
+        .take(3)
+        .collect();
+    Err(Error::user(errors.join("\n"), remedy))
+}
