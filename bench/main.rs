@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run stops")]
 
 mod compile;
+mod link;
 mod measure;
 mod report;
 
@@ -13,8 +14,12 @@ use self::report::Report;
 
 type Group = fn(&Place, &mut Report);
 
-const GROUPS: &[(&str, Group)] =
-    &[("small", compile::small), ("rocprim", compile::rocprim), ("ggml", compile::ggml)];
+const GROUPS: &[(&str, Group)] = &[
+    ("small", compile::small),
+    ("rocprim", compile::rocprim),
+    ("ggml", compile::ggml),
+    ("link", link::link),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();

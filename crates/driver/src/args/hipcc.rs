@@ -61,11 +61,9 @@ impl Request {
             self.hipcc.verbosity = verbosity("HIPCC_VERBOSE", &value)?;
         }
         let mut options = Vec::new();
-        for (name, option) in
-            [("HIP_PATH", "--hip-path="), ("DEVICE_LIB_PATH", "--hip-device-lib-path=")]
-        {
-            options.extend(variable(name).map(|folder| joined(option, folder)));
-        }
+        options.extend(
+            variable("DEVICE_LIB_PATH").map(|folder| joined("--hip-device-lib-path=", folder)),
+        );
         if variable("HIP_CLANG_HCC_COMPAT_MODE").is_some_and(|value| value == "1") {
             options.push("-D__HIP_HCC_COMPAT_MODE__=1".into());
         }

@@ -167,7 +167,9 @@ impl<'a> Invocation<'a> {
             request.inputs().zip(replacements).any(|(input, new)| input.is_hip() && new.is_none());
         let mut args = self.defaults(self.targets_if(has_hip || device_link));
         if request.links_hip() {
-            args.extend(words!["--hip-link", "-Qunused-arguments"]);
+            args.push("-Qunused-arguments".into());
+            // Old clangs would put HIP's shared runtime into a partial link.
+            args.extend((device_link || !request.has_flag("-r")).then(|| "--hip-link".into()));
         }
         let mut replacements = replacements.iter();
         let mut language = None;
@@ -175,6 +177,7 @@ impl<'a> Invocation<'a> {
             match argument {
                 Argument::Option(Kind::Relocatable(_), _)
                     if request.links_hip() && !device_link => {}
+                Argument::Option(_, words) if words[0] == "--hip-link" && request.links_hip() => {}
                 Argument::Option(kind, words) if self.passes_on(*kind, Purpose::Run) => {
                     args.extend(words.iter().cloned())
                 }

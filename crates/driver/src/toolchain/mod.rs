@@ -45,7 +45,10 @@ impl Toolchain {
                 |why| Error::user(format!("{}: {why}", path.display()), "name a clang after fatcc");
             return Ok(Self::of(Compiler::examine(path).map_err(refusal)?, None, None));
         }
-        let hip_path = request.last_value("--hip-path=").map(PathBuf::from);
+        let from_variable = || {
+            variable("HIP_PATH").map(PathBuf::from).filter(|path| path.join(HIP_HEADER).is_file())
+        };
+        let hip_path = request.last_value("--hip-path=").map(PathBuf::from).or_else(from_variable);
         let mut hints: Vec<PathBuf> =
             hip_path.iter().flat_map(|path| path.ancestors().take(2)).map(Path::to_owned).collect();
         if let Persona::InstalledHipcc(path) = &request.persona {
@@ -65,12 +68,8 @@ impl Toolchain {
             root: option("--rocm-path").or_else(|| setting("ROCM_PATH")),
             hints,
             headers: needs_hip
-                && !request.has_flag_starting(&[
-                    "-nogpuinc",
-                    "-nocudainc",
-                    "--no-offload-inc",
-                    "--hip-path=",
-                ]),
+                && hip_path.is_none()
+                && !request.has_flag_starting(&["-nogpuinc", "-nocudainc", "--no-offload-inc"]),
             device_libraries: needs_hip
                 && library_folders.is_empty()
                 && !request.has_flag_starting(&["-nogpulib", "-nocudalib", "--no-offloadlib"]),
@@ -95,7 +94,7 @@ impl Toolchain {
     /// The options that point clang at this toolchain. They go first, so the user's own win.
     pub fn options(&self, request: &Request) -> Vec<OsString> {
         let mut options = words!["--start-no-unused-arguments"];
-        if let Some(root) = &self.root {
+        if let Some(root) = self.hip_root() {
             options.push(joined("--rocm-path=", root));
         }
         // clang 15 and 16 do not know where Debian keeps the version, and then take HIP for one so

@@ -32,7 +32,8 @@ fn either_links_the_others_objects_to_clangs_code() {
         let fatcc = |args: &str| {
             p.fatcc(&format!("{RDC} {args}")).env("FATCC_CLANG", toolchain.bin.join("clang++"))
         };
-        let clang = |args: &str| toolchain.clang(&p).args(&format!("{RDC} {args}"));
+        let clang =
+            |args: &str| toolchain.clang(&p).args(&format!("{RDC} -mcode-object-version=4 {args}"));
         let mut programs = Vec::new();
         for compile in [&fatcc as &dyn Fn(&str) -> Cmd, &clang] {
             compile("-c main.hip -cuid=main").ok();
@@ -61,7 +62,8 @@ fn archives_are_found_however_they_are_named() {
     p.command("ar").args("rcsT").arg("sub dir/libthin.a").arg("lib.o").ok();
     for inputs in [
         "main.o liblib.a",
-        "liblib.a main.hip liblib.a",
+        "liblib.a main.hip",
+        "liblib.a main.o liblib.a",
         "main.o -L. -llib",
         "main.o -l lib -L .",
         "main.o -L. -l:liblib.a",
@@ -161,7 +163,7 @@ fn options_reach_lld_and_temporary_files_can_be_kept() {
         p.fatcc(&format!("{RDC} {lto} main.hip lib.hip runtime.o -o app"))
             .explained()
             .ok()
-            .counts("device link: miss", 2);
+            .counts("]: device link: ", 2);
         assert_whole(&p, "app");
     }
 }

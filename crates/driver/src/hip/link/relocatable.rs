@@ -47,7 +47,7 @@ pub(super) fn link(
     };
     let mut units = units::find(&host_line::input_files(host_line.args)?)?;
     for (input, object) in request.inputs().zip(objects.iter()) {
-        if let Some(unit) = units.iter_mut().find(|unit| object.is_some() && unit.path == *object) {
+        if let Some(unit) = units.iter_mut().find(|unit| Some(&unit.path) == object.as_ref()) {
             unit.name = input.path.display().to_string();
         }
     }
@@ -96,17 +96,22 @@ pub(super) fn link(
         return library_members(invocation, objects, &units, embedding, &suffix()?).map(Ok);
     }
     for (input, object) in request.inputs().zip(objects) {
-        let path = Some(object.as_ref().unwrap_or(&input.path));
+        let path = object.as_ref().unwrap_or(&input.path);
         if let Some(host) = units
             .iter()
-            .find(|unit| unit.path.as_ref() == path)
+            .find(|unit| unit.path == *path && !unit.is_member)
             .and_then(|unit| unit.bare_host.as_ref())
         {
             *object = Some(cx.scratch_file(file_name(&input.path), host)?);
         }
     }
     let suffix = request.has_flag("-r").then(suffix).transpose()?;
-    Ok(Ok(Linked { objects: vec![cx.scratch_file("fatbin.o", &embedding)?], suffix }))
+    // The device link takes archives in any order. Naming them again lets the host's do so too.
+    let mut objects: Vec<PathBuf> =
+        units.iter().filter(|unit| unit.is_member).map(|unit| unit.path.clone()).collect();
+    objects.dedup();
+    objects.push(cx.scratch_file("fatbin.o", &embedding)?);
+    Ok(Ok(Linked { objects, suffix }))
 }
 
 /// A library gets the host's side of every unit, also of those that came from other libraries.
@@ -127,7 +132,7 @@ fn library_members(
     let mut inputs: Vec<_> = invocation.request.inputs().zip(objects).collect();
     for (index, unit) in units.iter().enumerate() {
         let is_unit = |(input, object): &&mut (&Input, &mut Option<PathBuf>)| {
-            unit.path.as_ref() == Some(object.as_ref().unwrap_or(&input.path))
+            !unit.is_member && unit.path == *object.as_ref().unwrap_or(&input.path)
         };
         match inputs.iter_mut().find(is_unit) {
             Some((input, object)) => **object = Some(write(&file_name(&input.path), unit.host()?)?),

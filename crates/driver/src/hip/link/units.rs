@@ -13,8 +13,9 @@ use crate::error::{Error, Result};
 pub(super) struct Unit {
     /// As linkers name it: `a.o`, or `libx.a(a.o)`.
     pub name: String,
-    /// `None` for a member of an archive.
-    pub path: Option<PathBuf>,
+    /// The object, or the archive that it is in.
+    pub path: PathBuf,
+    pub is_member: bool,
     file: Data,
     code: Vec<(TargetId, Piece)>,
     /// The host's entry, if the object is a bare bundle, as it is under `-flto`.
@@ -33,7 +34,7 @@ pub(super) fn find(files: &[PathBuf]) -> Result<Vec<Unit>> {
         let (name, file) = (path.display().to_string(), Data::open(path)?);
         if !archive::is_archive(&file) {
             let unit = Unit::read(&name, file).map_err(Error::in_file(&name))?;
-            units.extend(unit.map(|unit| Unit { path: Some(path.clone()), ..unit }));
+            units.extend(unit.map(|unit| Unit { path: path.clone(), ..unit }));
             continue;
         }
         for member in archive::read(&file).map_err(Error::in_file(&name))? {
@@ -41,7 +42,8 @@ pub(super) fn find(files: &[PathBuf]) -> Result<Vec<Unit>> {
             let unit = member
                 .open(path.parent().unwrap_or(Path::new("")))
                 .and_then(|file| Unit::read(&name, file));
-            units.extend(unit.map_err(Error::in_file(&name))?);
+            let unit = unit.map_err(Error::in_file(&name))?;
+            units.extend(unit.map(|unit| Unit { path: path.clone(), is_member: true, ..unit }));
         }
     }
     // An object may stand both by itself and in a library. The host's linker takes it once.
@@ -49,7 +51,7 @@ pub(super) fn find(files: &[PathBuf]) -> Result<Vec<Unit>> {
     units.retain(|unit| {
         let code = unit.code.iter().map(|(_, piece)| piece.digest);
         contents.insert(Key::new("unit").digests(code).texts(&unit.references).finish())
-            || unit.path.is_some()
+            || !unit.is_member
     });
     Ok(units)
 }
@@ -82,7 +84,8 @@ impl Unit {
         let references = host_object::references(bare_host.as_ref().unwrap_or(&file))?;
         let unit = Self {
             name: name.into(),
-            path: None,
+            path: PathBuf::new(),
+            is_member: false,
             file,
             code,
             bare_host,
