@@ -266,6 +266,14 @@ impl Request {
         self.flags().any(|flag| flag == name)
     }
 
+    /// The value of `--target`.
+    pub fn triple(&self) -> Option<&OsStr> {
+        self.options().rev().find_map(|(_, words)| match words {
+            [option, triple] if option == "-target" => Some(triple.as_os_str()),
+            _ => words[0].after("--target="),
+        })
+    }
+
     /// `-fgpu-rdc`
     pub fn is_relocatable(&self) -> bool {
         let last = self.options().rfind(|(kind, _)| matches!(kind, Kind::Relocatable(_)));

@@ -54,7 +54,9 @@ impl Toolchain {
         if let Persona::InstalledHipcc(path) = &request.persona {
             hints.extend(path.canonicalize()?.ancestors().nth(2).map(Path::to_owned));
         }
-        let needs_hip = request.persona.is_hipcc() || request.inputs().any(Input::is_hip);
+        let needs_hip = request.persona.is_hipcc()
+            || request.inputs().any(Input::is_hip)
+            || request.triple().is_some_and(|triple| triple.begins("amdgcn"));
         let option =
             |name: &'static str| Some((name, request.last_value(&format!("{name}="))?.into()));
         let setting = |name: &'static str| Some((name, variable(name)?.into()));

@@ -30,7 +30,8 @@ fn either_links_the_others_objects_to_clangs_code() {
     for toolchain in Toolchain::all() {
         let p = project();
         let fatcc = |args: &str| {
-            p.fatcc(&format!("{RDC} {args}")).env("FATCC_CLANG", toolchain.bin.join("clang++"))
+            p.fatcc(&format!("{RDC} -mcode-object-version=4 {args}"))
+                .env("FATCC_CLANG", toolchain.bin.join("clang++"))
         };
         let clang =
             |args: &str| toolchain.clang(&p).args(&format!("{RDC} -mcode-object-version=4 {args}"));

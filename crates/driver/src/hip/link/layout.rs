@@ -23,14 +23,10 @@ pub(super) fn options(cx: &Context, request: &Request) -> Result<Vec<OsString>> 
     let is_own_layout = |word: &OsStr| {
         word.begins("-T") || word.begins("--script") || word == "-r" || word == "--relocatable"
     };
-    let triple = request.options().rev().find_map(|(_, words)| match words {
-        [option, triple] if option == "-target" => Some(triple.as_os_str()),
-        _ => words[0].after("--target="),
-    });
     if request.flags().any(is_own_layout)
         || linker_words(request).iter().any(|word| is_own_layout(word))
         || request.has_flag_starting(&["--emit-static-lib", "-nostdlib", "-nostartfiles"])
-        || triple.is_some_and(|triple| !contains(triple.bytes(), "linux"))
+        || request.triple().is_some_and(|triple| !contains(triple.bytes(), "linux"))
         || !linker_takes_scripts(request)
     {
         return Ok(Vec::new());
