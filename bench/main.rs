@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run stops")]
 
+mod binaries;
 mod compile;
 mod link;
 mod measure;
@@ -19,6 +20,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("rocprim", compile::rocprim),
     ("ggml", compile::ggml),
     ("link", link::link),
+    ("binaries", binaries::binaries),
 ];
 
 fn main() -> ExitCode {

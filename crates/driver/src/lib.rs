@@ -18,6 +18,7 @@ mod settings;
 mod targets;
 mod toolchain;
 
+pub use args::response::expand as expand_response_files;
 pub use context::statistics;
 pub use error::{Error, Result};
 pub use gpus::installed as installed_gpus;

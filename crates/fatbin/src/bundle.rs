@@ -34,6 +34,12 @@ impl Entry {
         self.id.starts_with("host-")
     }
 
+    /// The target as the ID spells it, or the whole ID if that names none.
+    pub fn target_name(&self) -> String {
+        let target = EntryId::parse(&self.id).map(|id| id.target);
+        target.filter(|target| !target.is_empty()).unwrap_or_else(|| self.id.clone())
+    }
+
     /// The AMD GPU that the ID names, if it names one.
     pub fn target(&self) -> Option<TargetId> {
         EntryId::parse(&self.id).filter(|id| id.triple.ends_with("amdhsa-"))?.target.parse().ok()
@@ -47,6 +53,8 @@ pub struct Bundle {
     pub entries: Vec<(u64, Entry)>,
     /// Where the bundle ends. The format has no field for this, and other data may follow.
     pub len: u64,
+    /// Where its table ends.
+    pub table_len: u64,
 }
 
 /// Lays out a bundle whose contents each start at a multiple of `alignment`.
@@ -106,7 +114,7 @@ pub fn read(data: &Data) -> Result<Bundle> {
             entry.id
         ));
     }
-    Ok(Bundle { entries, len: end.max(table.position) })
+    Ok(Bundle { entries, len: end.max(table.position), table_len: table.position })
 }
 
 struct Table<R> {

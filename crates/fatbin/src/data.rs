@@ -85,7 +85,7 @@ impl Data {
 
     /// Adds zeros until the length is a multiple of `alignment`.
     pub fn align(&mut self, alignment: u64) {
-        self.push(Source::Zeros, 0, self.len.next_multiple_of(alignment.max(1)) - self.len);
+        self.pad_to(self.len.next_multiple_of(alignment.max(1)));
     }
 
     /// `len` bytes from `offset`. `what` names them in the error if they are not all there.
@@ -114,6 +114,49 @@ impl Data {
     /// Like [`slice`](Self::slice), but brings the bytes into memory.
     pub fn read(&self, offset: u64, len: u64, what: &str) -> Result<Vec<u8>> {
         Ok(self.slice(offset, len, what)?.to_vec()?)
+    }
+
+    /// The little-endian number of `width` bytes, at most 8, at `offset`.
+    pub(crate) fn number(&self, offset: u64, width: u64, what: &str) -> Result<u64> {
+        Ok(self
+            .read(offset, width, what)?
+            .iter()
+            .rev()
+            .fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+    }
+
+    /// The offset of the first byte from `offset` on that is not zero.
+    pub(crate) fn skip_zeros(&self, mut offset: u64) -> Result<Option<u64>> {
+        while offset < self.len {
+            let chunk = self.read(offset, (self.len - offset).min(8 << 10), "padding")?;
+            if let Some(index) = chunk.iter().position(|&byte| byte != 0) {
+                return Ok(Some(offset + index as u64));
+            }
+            offset += chunk.len() as u64;
+        }
+        Ok(None)
+    }
+
+    /// With each range of bytes, given by offset and length, replaced. They must not overlap.
+    pub(crate) fn spliced(&self, mut changes: Vec<(u64, u64, Data)>) -> Result<Data> {
+        changes.sort_by_key(|&(offset, ..)| offset);
+        let mut result = Data::default();
+        let mut position = 0;
+        for (offset, len, new) in changes {
+            let gap = offset
+                .checked_sub(position)
+                .ok_or(Error::Malformed("parts of the file overlap".into()))?;
+            result.append(&self.slice(position, gap, "a part of the file")?);
+            result.append(&new);
+            position = offset.saturating_add(len);
+        }
+        result.append(&self.after(position));
+        Ok(result)
+    }
+
+    /// Adds zeros until the length is at least `len`.
+    pub(crate) fn pad_to(&mut self, len: u64) {
+        self.push(Source::Zeros, 0, len.saturating_sub(self.len));
     }
 
     /// All the bytes, in memory.

@@ -24,7 +24,7 @@ impl EntryId {
         // Target IDs contain dashes themselves, so only the first word tells whether the
         // environment field was left out.
         let (environment, target) =
-            if ["gfx", "sm_", "amdgcnspirv"].iter().any(|p| rest.starts_with(p)) {
+            if ["gfx", "sm_", "compute_", "amdgcnspirv"].iter().any(|p| rest.starts_with(p)) {
                 ("", rest)
             } else {
                 rest.split_once('-').unwrap_or((rest, ""))

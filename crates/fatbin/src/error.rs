@@ -14,6 +14,17 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl Error {
+    /// Says in which part of a file the fault is.
+    pub(crate) fn within(self, part: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Malformed(fault) => Self::Malformed(format!("{part}: {fault}")),
+            Self::Unsupported(why) => Self::Unsupported(format!("{part}: {why}")),
+            other => other,
+        }
+    }
+}
+
 /// The result of reading or writing a binary.
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 
 /// The section that holds the fat binaries of an object, library or program.
 pub const FATBIN_SECTION: &str = ".hip_fatbin";
+/// The section with the records that hand each fat binary to the runtime.
+pub const WRAPPER_SECTION: &str = ".hipFatBinSegment";
 /// The section with a variable in which the runtime keeps its handle of a fat binary.
 pub const HANDLE_SECTION: &str = ".hip_gpubin_handle";
 /// How the names start by which host code refers to a fat binary that is not in its own object.
@@ -75,6 +77,26 @@ pub fn references(object: &Data) -> Result<References> {
     Ok(references)
 }
 
+/// The kernels for which a HIP host object has launching stubs.
+pub fn launched_kernels(object: &Data) -> Result<Vec<String>> {
+    const STUB: &str = "__device_stub__";
+    let symbols = Symbols::of(&Elf::parse(object)?)?;
+    let defined = symbols.rows.iter().filter(|symbol| !symbol.is_undefined());
+    let names: std::collections::BTreeSet<_> =
+        defined.map(|symbol| String::from_utf8_lossy(symbols.name(symbol))).collect();
+    // The kernel's name is the stub's without that word, which in a mangled name counts towards
+    // the length before it. A variable of that name stands for the kernel.
+    let kernel = |stub: &str| {
+        let (before, after) = stub.split_once(STUB)?;
+        let shortened = (1..=3).filter_map(|digits| {
+            let (start, len) = before.split_at_checked(before.len().checked_sub(digits)?)?;
+            Some(format!("{start}{}{after}", len.parse::<usize>().ok()?.checked_sub(STUB.len())?))
+        });
+        shortened.chain([after.to_owned()]).find(|name| names.contains(name.as_str()))
+    };
+    Ok(names.iter().filter_map(|name| kernel(name)).collect())
+}
+
 /// Whether `object` is an ELF file with a [`FATBIN_SECTION`].
 pub fn has_fat_binary(object: &Data) -> bool {
     Elf::parse(object).is_ok_and(|elf| elf.position(FATBIN_SECTION).is_some())
@@ -87,7 +109,7 @@ fn is_fatbin_symbol(name: &str) -> bool {
 /// Makes `fatbin` the fat binary of `object`, under `names` and those that the object uses.
 pub fn embed_fat_binary(object: &Data, fatbin: &Data, names: &[String]) -> Result<Data> {
     let mut elf = Elf::parse_relocatable(object)?;
-    if let Some(wrappers) = elf.position(".hipFatBinSegment")
+    if let Some(wrappers) = elf.position(WRAPPER_SECTION)
         && elf.position(FATBIN_SECTION).is_some()
         && elf.sections[wrappers].data.len() > 24
         && !references(object)?.is_linked

@@ -1,6 +1,7 @@
 //! The `fatcc` command.
 
 mod assemble;
+mod binaries;
 mod cache;
 mod doctor;
 mod hipconfig;
@@ -47,6 +48,20 @@ enum Command {
     Cache(cache::Action),
     /// Turn device bitcode, assembly or code objects into a host object
     Assemble(assemble::Args),
+    /// Show the targets and kernels of a binary, or what a GPU would run
+    Inspect(binaries::inspect::Args),
+    /// Write a binary's code objects to a folder
+    Extract(binaries::extract::Args),
+    /// Show the kernels that differ between two binaries, and exit with 1 if any do
+    Diff(binaries::diff::Args),
+    /// Drop the code for other GPUs from a binary
+    Thin(binaries::thin::Args),
+    /// Do what clang-offload-bundler does, with its options
+    #[command(disable_help_flag = true)]
+    Bundle {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Check the toolchain, GPUs and cache, and name the remedy for each problem
     Doctor,
 }
@@ -70,6 +85,11 @@ fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
     fatcc_engine::clean_up_on_signals().map_err(Error::Io)?;
     let settings = Settings::from_environment()?;
     match (name.to_str(), Persona::called(name)) {
+        (Some("roc-obj-ls"), _) => binaries::roc_obj::list(),
+        (Some("roc-obj-extract"), _) => binaries::roc_obj::extract(),
+        (Some(name), _) if name.starts_with("clang-offload-bundler") => {
+            binaries::bundler::run(args)
+        }
         (Some("hipconfig"), _) => hipconfig::run(&args),
         (Some("hc-kernel-assemble"), _) => assemble::run_as_script(&settings, sharing),
         (_, Some(Persona::Hipcc)) if args.is_empty() => {
@@ -101,6 +121,19 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) 
     match Command::parse() {
         Command::Cache(action) => cache::run(action, settings),
         Command::Assemble(args) => assemble::run(args, settings, sharing),
+        Command::Inspect(args) => with_one_for_no(binaries::inspect::run(args)),
+        Command::Extract(args) => binaries::extract::run(&args),
+        Command::Diff(args) => with_one_for_no(binaries::diff::run(&args)),
+        Command::Thin(args) => binaries::thin::run(&args),
+        Command::Bundle { args } => binaries::bundler::run(args),
         Command::Doctor => doctor::run(settings),
     }
+}
+
+/// Where exit code 1 is an answer, a failure has 2.
+fn with_one_for_no(result: Result<()>) -> Result<()> {
+    result.map_err(|error| {
+        report::error(&error);
+        if matches!(error, Error::Reported(_)) { error } else { Error::Reported(2) }
+    })
 }

@@ -89,6 +89,12 @@ impl Input {
         self.path == Path::new("-")
     }
 
+    /// Whether every process finds the same file under its name, as often as it looks.
+    pub fn is_regular_file(&self) -> bool {
+        let streams = ["/dev/stdin", "/dev/fd", "/proc"];
+        self.path.is_file() && !streams.iter().any(|stream| self.path.starts_with(stream))
+    }
+
     fn new(path: PathBuf, stated: Option<&OsStr>, request: &Request) -> Self {
         let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         let name = path.file_name().unwrap_or_default();
@@ -137,9 +143,9 @@ impl Request {
 
     fn add_words(&mut self, words: Vec<OsString>) -> Result<()> {
         let mut language: Option<OsString> = None;
-        let mut args = response::expand(words)?.into_iter().filter(|word| !word.is_empty());
+        let mut args = response::expand(words)?.into_iter();
         let mut only_inputs = false;
-        while let Some(word) = args.next() {
+        while let Some(word) = args.find(|word| !word.is_empty()) {
             let is_dashed = word != "-" && word.begins("-");
             if word == "--" && !only_inputs {
                 only_inputs = true;

@@ -16,7 +16,7 @@ const MAX_BYTES: u64 = 64 << 20;
 
 /// Replaces each `@file` by the file's arguments. As in clang, `@name` stays as it is if there is
 /// no such file, and nested names are relative to the working directory.
-pub(crate) fn expand(args: Vec<OsString>) -> Result<Vec<OsString>> {
+pub fn expand(args: Vec<OsString>) -> Result<Vec<OsString>> {
     let mut expansion = Expansion { args: Vec::new(), files: 0, bytes: 0 };
     expansion.add(args, 0)?;
     Ok(expansion.args)

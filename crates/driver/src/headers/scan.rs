@@ -120,6 +120,10 @@ impl<'a> Scanner<'a> {
             Token::Identifier(b"__BASE_FILE__" | b"__INCLUDE_LEVEL__") => {
                 scan.asks_about_main_file = true
             }
+            Token::Identifier(
+                b"__has" | b"__has_" | b"__has_inc" | b"_has_include" | b"__TIME" | b"TIME__"
+                | b"__DATE" | b"DATE__",
+            ) => scan.opaque = Some("may paste the name of a built-in macro together"),
             Token::Identifier(b"incbin") => scan.assembler_reads_files = true,
             Token::Identifier(b"push_macro") => scan.pushed_macros += 1,
             Token::Identifier(b"pop_macro") => scan.pushed_macros -= 1,

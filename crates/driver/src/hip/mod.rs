@@ -19,6 +19,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
+use fatbin::{Data, archive};
 use fatcc_engine::{Sharing, Stamp, in_order, write_output};
 
 pub use self::assemble::{Assembly, Form, assemble};
@@ -140,9 +141,12 @@ fn run(invocation: &Invocation) -> Result<()> {
         request.inputs().map(|input| input.is_hip().then(|| objects.next()).flatten().flatten());
     let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
     let linked = result.and_then(|()| link::run(invocation, replacements.collect(), output));
-    linked.inspect_err(|_| {
-        if !request.dry_run {
-            remove_old_output(output)
-        }
-    })
+    // Anything but the result of an earlier link may be a source that was named by mistake.
+    let is_old_result = || {
+        Data::open(output).is_ok_and(|old| old.starts_with(b"\x7fELF") || archive::is_archive(&old))
+    };
+    if linked.is_err() && !request.dry_run && output.is_file() && is_old_result() {
+        remove_old_output(output);
+    }
+    linked
 }

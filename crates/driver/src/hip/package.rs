@@ -109,16 +109,6 @@ impl Packager<'_> {
 
 pub(super) fn compress(cx: &Context, bundle: Data, level: Option<i32>) -> Result<Data> {
     let Some(level) = level else { return Ok(bundle) };
-    let mut options = fs_err::OpenOptions::new();
-    let mut file = options
-        .read(true)
-        .write(true)
-        .create_new(true)
-        .open(cx.engine.scratch_folder()?.join("compressed"))?;
-    cx.engine.span(
-        "package",
-        || "compress".into(),
-        || compressed::write(&bundle, level, &mut file),
-    )?;
-    Ok(Data::from_file(file.into_file())?)
+    let pack = || compressed::Packer::new(level)?.pack(&bundle);
+    Ok(cx.engine.span("package", || "compress".into(), pack)?)
 }

@@ -94,7 +94,7 @@ impl<'a> Source<'a> {
         let reason = match needs_driver {
             _ if !self.input.is_hip() => "the input is not HIP".into(),
             _ if request.mode < Mode::Assembly => "no code is generated".into(),
-            _ if !self.input.is_stdin() && !self.input.path.is_file() => {
+            _ if !self.input.is_stdin() && !self.input.is_regular_file() => {
                 "the input is not a regular file".into()
             }
             Some((_, words)) => format!("the option {}", words[0].display()),
@@ -177,7 +177,7 @@ impl<'a> Source<'a> {
             }
             _ => self.invocation.run_driver("clang", args)?,
         }
-        let can_read_again = self.input.path.is_file() || self.stdin.is_some();
+        let can_read_again = self.input.is_regular_file() || self.stdin.is_some();
         if request.dependencies.wanted
             && self.input.is_hip()
             && can_read_again

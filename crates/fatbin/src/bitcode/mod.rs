@@ -13,6 +13,8 @@ const IDENTIFICATION_BLOCK: u64 = 13;
 const STRING_TABLE_BLOCK: u64 = 23;
 const VARIABLE_RECORD: u64 = 7;
 const FUNCTION_RECORD: u64 = 8;
+/// Those of PTX, SPIR and AMD.
+const KERNEL_CONVENTIONS: [u64; 3] = [71, 76, 91];
 const ATTRIBUTE_BLOCK: u64 = 10;
 /// Appending, internal, private and available externally.
 const LOCAL_LINKAGES: [u64; 4] = [2, 3, 9, 12];
@@ -28,6 +30,8 @@ pub struct Symbol<'a> {
     pub is_defined: bool,
     /// Whether other modules cannot see it.
     pub is_local: bool,
+    /// Whether it has a kernel's calling convention.
+    pub is_kernel: bool,
 }
 
 /// The major version of the LLVM that wrote `bitcode`. An older LLVM cannot read it.
@@ -43,7 +47,9 @@ pub fn llvm_version(bitcode: &[u8]) -> Result<u32> {
 pub fn symbols(bitcode: &[u8]) -> Result<Vec<Symbol<'_>>> {
     let names = records(bitcode, STRING_TABLE_BLOCK)?.first().map_or(&[][..], |record| record.blob);
     let symbol = |record: &Record| {
-        let &[offset, len, _, _, body, linkage, ..] = record.values.as_slice() else { return None };
+        let &[offset, len, _, convention, body, linkage, ..] = record.values.as_slice() else {
+            return None;
+        };
         let name = names.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)?;
         let is_function = record.code == FUNCTION_RECORD;
         // The field is "is a prototype" for a function, and the initialiser for a variable.
@@ -52,6 +58,7 @@ pub fn symbols(bitcode: &[u8]) -> Result<Vec<Symbol<'_>>> {
             is_function,
             is_defined: (body == 0) == is_function,
             is_local: LOCAL_LINKAGES.contains(&linkage),
+            is_kernel: is_function && KERNEL_CONVENTIONS.contains(&convention),
         })
     };
     records(bitcode, MODULE_BLOCK)?

@@ -1,11 +1,15 @@
-//! AMD GPU code objects: what they were built for.
+//! AMD GPU code objects: what they were built for, and their kernels.
+
+mod metadata;
+mod occupancy;
 
 use object::LittleEndian as LE;
 use object::elf::EM_AMDGPU;
 
 use crate::data::Data;
-use crate::elf::Elf;
+use crate::elf::{Elf, Symbols};
 use crate::error::{Error, Result};
+use crate::kernel::Kernel;
 use crate::processor::Processor;
 use crate::target::TargetId;
 
@@ -32,6 +36,35 @@ impl CodeObject {
     /// The code object version.
     pub fn version(&self) -> u8 {
         self.elf.header.e_ident.abi_version.saturating_add(2)
+    }
+
+    /// How many kernel descriptors it has.
+    pub fn kernel_count(&self) -> Result<usize> {
+        let symbols = Symbols::of(&self.elf)?;
+        let descriptors = symbols.rows.iter().filter(|symbol| symbol.raw.st_size.get(LE) == 64);
+        Ok(descriptors.filter(|symbol| symbols.name(symbol).ends_with(b".kd")).count())
+    }
+
+    /// Its kernels, as its metadata describes them.
+    pub fn kernels(&self) -> Result<Vec<Kernel>> {
+        let symbols = Symbols::of(&self.elf)?;
+        let by_name: std::collections::HashMap<_, _> =
+            symbols.rows.iter().map(|symbol| (symbols.name(symbol), symbol)).collect();
+        let processor = self.target().processor;
+        let describe = |facts: metadata::Kernel| {
+            let code = by_name.get(facts.name.as_bytes()).map(|symbol| symbol.contents(&self.elf));
+            Ok(Kernel {
+                vgprs: Some(facts.vgprs.into()),
+                sgprs: Some(facts.sgprs.into()),
+                vgpr_spills: Some(facts.vgpr_spills.into()),
+                sgpr_spills: Some(facts.sgpr_spills.into()),
+                lds: Some(facts.lds.into()),
+                scratch: Some(facts.scratch.into()),
+                occupancy: occupancy::waves_per_simd(&processor, &facts),
+                ..Kernel::of(facts.name.as_bytes(), &code.transpose()?.unwrap_or_default())?
+            })
+        };
+        metadata::kernels(&self.elf)?.into_iter().map(describe).collect()
     }
 
     /// The GPUs that it runs on.

@@ -125,7 +125,7 @@ impl Section {
 /// The NUL-terminated text at `offset` of a string table.
 fn text_at(table: &[u8], offset: u32) -> &[u8] {
     let start = table.get(offset as usize..).unwrap_or_default();
-    start.split(|&byte| byte == 0).next().unwrap_or_default()
+    std::ffi::CStr::from_bytes_until_nul(start).map_or(start, std::ffi::CStr::to_bytes)
 }
 
 fn has_contents(header: &SectionHeader64<LE>) -> bool {

@@ -39,6 +39,16 @@ impl Symbol {
         self.section.is_none() && self.raw.st_shndx.get(LE) == elf::SHN_UNDEF
     }
 
+    /// The bytes that it names; none if its section has no contents.
+    pub fn contents(&self, elf: &Elf) -> Result<Data> {
+        let section = self.section.and_then(|number| elf.sections.get(number as usize));
+        let Some(section) = section.filter(|section| !section.data.is_empty()) else {
+            return Ok(Data::default());
+        };
+        let offset = self.raw.st_value.get(LE).wrapping_sub(section.header.sh_addr.get(LE));
+        section.data.slice(offset, self.raw.st_size.get(LE), "a symbol")
+    }
+
     pub fn is_local(&self) -> bool {
         self.raw.st_info.st_bind() == elf::STB_LOCAL
     }

@@ -82,6 +82,13 @@ fn edited_assembly_becomes_a_program() {
     p.fatcc("assemble k.s --host k.o --link -o app -- other.o runtime.o").ok();
     assert_eq!(p.kernels_for("app", "gfx906"), ["other", "store"]);
     assert!(holds(&p.registered("app").concat(), 0x7654321u32.to_le_bytes()));
+    p.fatcc("assemble other.s --host k.o -o x.o").fails(&["has the kernel store"]);
+    p.fatcc(&format!("{BARE} --genco --offload-compress k.hip -o packed")).ok();
+    p.fatcc(&format!("{BARE} -fgpu-rdc -c k.hip -o relocatable.o")).ok();
+    for input in ["packed", "relocatable.o"] {
+        p.fatcc(&format!("assemble {input} --host k.o -o x.o")).ok();
+        assert_eq!(targets_of(&p.read("x.o")), ["gfx1030", "gfx906"]);
+    }
     p.fatcc("assemble k.s --host runtime.o --hip -o x.o").fails(&["--cuda-host-only"]);
 }
 

@@ -302,3 +302,11 @@ fn an_output_that_is_edited_does_not_reach_the_cache() {
     p.fatcc(&format!("{args} -c -o /dev/null")).ok();
     assert!(!std::path::Path::new("/dev/null").is_file());
 }
+
+#[test]
+fn a_pasted_has_include_is_asked_again() {
+    let p = Project::new();
+    let probe = "#define JOIN(a, b) a##b\n#if JOIN(__has_, include)(\"new.h\")\nint found;\n#endif";
+    p.write("k.hip", kernel(probe, "1")).same_as_clang(&format!("{BARE} k.hip"));
+    p.write("new.h", "").same_as_clang(&format!("{BARE} k.hip"));
+}

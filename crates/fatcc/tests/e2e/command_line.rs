@@ -160,3 +160,12 @@ fn help_version_and_bad_settings() {
     p.fatcc("-c k.hip -o").fails(&["-o has no value"]);
     p.fatcc(&format!("{BARE} -c absent.hip")).fails(&["absent.hip"]);
 }
+
+#[test]
+fn an_empty_value_and_a_stream_by_name() {
+    let p = Project::new();
+    p.fatcc(BARE).arg("-I").arg("").args("-c k.hip").arg("").ok();
+    p.script("build", &format!("exec {FATCC} {BARE} -I. -x hip -c /dev/stdin -o found.o < k.hip"));
+    p.run("build");
+    assert_eq!(kernels_of(&code_objects(&p.read("found.o"))["gfx906"]), ["store"]);
+}

@@ -60,6 +60,7 @@ fn archives_are_found_however_they_are_named() {
         .write("link.rsp", "main.o liblib.a -lm\r\n")
         .write("ld.rsp", "liblib.a");
     p.run("ar rcs liblib.a lib.o");
+    p.write("libscript.so", "/* a script */ GROUP ( -llib )");
     p.command("ar").args("rcsT").arg("sub dir/libthin.a").arg("lib.o").ok();
     for inputs in [
         "main.o liblib.a",
@@ -74,6 +75,8 @@ fn archives_are_found_however_they_are_named() {
         "main.o lib.o liblib.a ./liblib.a",
         "main.o -Wl,-L.,-Bstatic,-llib,-Bdynamic",
         "main.o -lthin",
+        "main.o -L. -lscript",
+        "main.o -Wl,--whole-archive liblib.a -Wl,--no-whole-archive",
     ] {
         p.fatcc(&format!("{RDC} {inputs} runtime.o -o app")).arg("-Lsub dir").ok();
         assert_whole(&p, "app");
@@ -112,6 +115,7 @@ fn a_missing_target_is_an_error_that_names_the_object() {
     assert_eq!(targets_of(&p.read("app")), ["gfx906:xnack+"]);
     p.fatcc("-fgpu-rdc main.o lib.o runtime.o -o app").ok();
     assert_whole(&p, "app");
+    p.fatcc("main.o lib.o -o app").fails(&["link with -fgpu-rdc"]);
     p.fatcc(&format!("{RDC} main.o -o app")).fails(&["triple", "failed for gfx1030, gfx906"]);
 }
 
@@ -245,5 +249,20 @@ fn the_fat_binary_lies_beyond_code_and_data() {
     for linker in ["bfd", "lld"] {
         p.fatcc(&format!("-fuse-ld={linker} plain.c -o plain")).ok();
         p.run("plain");
+    }
+}
+
+#[test]
+fn a_library_takes_all_members_of_an_archive() {
+    let p = project();
+    p.run("ar rcs libmixed.a lib.o runtime.o");
+    for inputs in [
+        "--emit-static-lib main.o libmixed.a",
+        "--emit-static-lib main.o -L. -lmixed",
+        "-r main.o -Wl,--whole-archive libmixed.a",
+    ] {
+        p.fatcc(&format!("{RDC} {inputs} -o all")).ok();
+        p.run("g++ all -o app");
+        assert_whole(&p, "app");
     }
 }

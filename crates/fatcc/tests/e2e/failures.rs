@@ -68,3 +68,12 @@ fn a_signal_stops_the_compilers_and_removes_the_temporary_files() {
         assert!(!p.has("k.o"));
     }
 }
+
+#[test]
+fn a_mistyped_link_leaves_the_source_that_it_names_as_its_output() {
+    let p = Project::new();
+    for input in ["app", "other.hip"] {
+        p.fatcc(&format!("{BARE} -o k.hip {input}")).fails(&[input]);
+        assert!(p.has("k.hip"));
+    }
+}

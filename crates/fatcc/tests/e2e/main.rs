@@ -3,14 +3,17 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail the test")]
 
 mod assemble;
+mod bundler;
 mod cache_storage;
 mod cache_traps;
 mod command_line;
+mod damaged_binaries;
 mod dependencies;
 mod device_link;
 mod device_options;
 mod discovery;
 mod failures;
+mod inspect;
 mod jobs;
 mod messages;
 mod personas;
@@ -19,3 +22,4 @@ mod real_builds;
 mod same_code;
 mod support;
 mod targets;
+mod thin;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use fatbin::{CodeObject, Data, TargetId, bitcode, bundle};
+use fatbin::{CodeObject, Data, TargetId, bitcode, bundle, compressed, kernel, scan, text_bundle};
 
 use crate::args::Request;
 use crate::bytes::{contains, replace, words};
@@ -41,19 +41,18 @@ impl Code {
                 "give bitcode, IR text, assembly or a code object",
             ));
         }
-        if data.starts_with(bundle::MAGIC) {
-            let mut codes = Vec::new();
-            for (_, entry) in bundle::read(&data).map_err(in_file)?.entries {
-                if let Some(target) =
-                    entry.target().filter(|_| !entry.data.starts_with(bundle::MAGIC))
-                {
-                    let inner = Self::read(invocation, format!("{name}({target})"), entry.data)?;
-                    codes.extend(
-                        inner.into_iter().map(|code| Self { target: Some(target.clone()), ..code }),
-                    );
-                }
+        let is_host_file =
+            data.starts_with(b"\x7fELF") && kernel::Kind::of(&data) != kernel::Kind::CodeObject;
+        if is_host_file || data.starts_with(bundle::MAGIC) || data.starts_with(compressed::MAGIC) {
+            let mut entries = Vec::new();
+            let mut collect = |container: scan::Container| {
+                entries.extend(container.device_entries().cloned());
+                Ok(())
+            };
+            scan::data(&data, Path::new(""), &mut collect).map_err(&in_file)?;
+            if !entries.is_empty() {
+                return Self::of_entries(invocation, &name, entries);
             }
-            return Ok(codes);
         }
         if data.starts_with(b"\x7fELF") {
             let object = CodeObject::parse(&data).map_err(in_file)?;
@@ -74,6 +73,10 @@ impl Code {
             ));
         }
         let text = replace(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes), b"\r\n", b"\n");
+        let bundled = text_bundle::read(&text).map_err(in_file)?;
+        if !bundled.is_empty() {
+            return Self::of_entries(invocation, &name, bundled);
+        }
         let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
         if lines
             .clone()
@@ -87,6 +90,26 @@ impl Code {
             quoted.split('"').nth(1)?.split_once("--")?.1.parse().ok()
         });
         Ok(vec![Self { name, kind: Kind::Assembly, data: text.into(), target }])
+    }
+
+    fn of_entries(
+        invocation: &Invocation,
+        name: &str,
+        entries: Vec<bundle::Entry>,
+    ) -> Result<Vec<Self>> {
+        let mut codes = Vec::new();
+        for entry in entries.into_iter().filter(|entry| {
+            kernel::Kind::of(&entry.data) != kernel::Kind::Other
+                || !entry.data.to_vec().is_ok_and(|bytes| bytes.contains(&0))
+        }) {
+            if let Some(target) = entry.target() {
+                let inner = Self::read(invocation, format!("{name}({target})"), entry.data)?;
+                codes.extend(
+                    inner.into_iter().map(|code| Self { target: Some(target.clone()), ..code }),
+                );
+            }
+        }
+        Ok(codes)
     }
 
     pub fn is_bitcode(&self) -> bool {

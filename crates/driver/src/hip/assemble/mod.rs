@@ -2,6 +2,7 @@
 
 mod code;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -112,8 +113,9 @@ impl Assembly {
             }
             Form::Hip => {
                 let suffix = format!("{:.16}", Digest::of_reader(host.reader())?);
-                let object =
-                    host_object::embed_fat_binary(&host, &finalise(&invocation, &codes)?, &[]);
+                let bundle = finalise(&invocation, &codes)?;
+                check_kernels(&host_object::launched_kernels(&host).map_err(&in_host)?, &bundle)?;
+                let object = host_object::embed_fat_binary(&host, &bundle, &[]);
                 object.and_then(|object| host_object::make_names_unique(&object, &suffix))
             }
         };
@@ -139,6 +141,26 @@ impl Assembly {
                 .concat();
         super::run(&Invocation::new(cx, &Request::parse(args, Persona::Hipcc)?)?)
     }
+}
+
+fn check_kernels(wanted: &[String], bundle: &Data) -> Result<()> {
+    for (_, entry) in
+        fatbin::bundle::read(bundle)?.entries.iter().filter(|(_, entry)| !entry.is_host())
+    {
+        let present: HashSet<String> =
+            fatbin::kernel::list(&entry.data)?.into_iter().map(|kernel| kernel.name).collect();
+        if let Some(missing) = wanted.iter().find(|name| !present.contains(*name)) {
+            let cause = format!(
+                "the host object has the kernel {missing}, and the code for {} does not",
+                entry.target_name()
+            );
+            return Err(Error::user(
+                cause,
+                "give device code that was compiled from the host's source",
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn only_bitcode(codes: &[Code]) -> Result<&Data> {

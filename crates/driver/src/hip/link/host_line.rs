@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fatcc_engine::write_output;
 
@@ -74,7 +74,40 @@ pub(super) fn input_files(args: Vec<OsString>) -> Result<Vec<PathBuf>> {
     };
     let (archives, objects): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| file.extension().is_some_and(|end| end == "a"));
-    Ok([objects, libraries.into_iter().filter_map(find).collect(), archives].concat())
+    let mut all = [objects, libraries.into_iter().filter_map(find).collect(), archives].concat();
+    let mut next = 0;
+    while let Some(file) = all.get(next).cloned() {
+        for name in named_by_script(&file) {
+            let in_folders = || {
+                [Path::new(""), file.parent().unwrap_or(&file)]
+                    .into_iter()
+                    .chain(folders.iter().map(PathBuf::as_path))
+                    .map(|folder| folder.join(&name))
+                    .find(|path| path.is_file())
+            };
+            let found =
+                name.after("-l").map_or_else(in_folders, |library| find((library.into(), false)));
+            all.extend(
+                found.and_then(|path| path.canonicalize().ok()).filter(|path| !all.contains(path)),
+            );
+        }
+        next += 1;
+    }
+    Ok(all)
+}
+
+/// The words of a linker script that stands for libraries, as `libc.so` does.
+fn named_by_script(file: &Path) -> Vec<OsString> {
+    let is_short = file.metadata().is_ok_and(|status| status.is_file() && status.len() < 1 << 16);
+    let text = if is_short { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
+    if text.contains(&0)
+        || text.starts_with(b"!<")
+        || !(contains(&text, "INPUT") || contains(&text, "GROUP"))
+    {
+        return Vec::new();
+    }
+    let words = text.split(|byte| byte.is_ascii_whitespace() || b"(),\"".contains(byte));
+    words.filter(|word| !word.is_empty()).map(|word| os(word).into()).collect()
 }
 
 /// The words that `-Wl,` and `-Xlinker` hand on.

@@ -12,7 +12,7 @@ use fatcc_engine::PartialOutput;
 
 use super::invocation::Invocation;
 use crate::bytes::words;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// `objects` are what the HIP sources among the inputs have become.
 pub(super) fn run(
@@ -27,6 +27,9 @@ pub(super) fn run(
     if request.is_relocatable() {
         match relocatable::link(invocation, &mut objects, output)? {
             Ok(done) => {
+                if !request.has_flag("--emit-static-lib") {
+                    extra.push("-Wl,--no-whole-archive".into());
+                }
                 extra.extend(done.objects.iter().flat_map(|object| words!["-x", "none", object]));
                 linked = Some(done);
             }
@@ -39,7 +42,17 @@ pub(super) fn run(
     extra.extend(layout::options(cx, request)?);
     let args = [invocation.whole_args(&objects, clang_links_devices), extra].concat();
     let _partial = (!request.dry_run).then(|| PartialOutput::at(output));
-    invocation.run_driver("the link", args)?;
+    invocation.run_driver("the link", args).map_err(|error| {
+        let inputs: Vec<PathBuf> = request.inputs().map(|input| input.path.clone()).collect();
+        match units::find(&inputs).unwrap_or_default().first().filter(|_| !request.is_relocatable())
+        {
+            Some(unit) => Error::user(
+                format!("{} has relocatable device code", unit.name),
+                "link with -fgpu-rdc",
+            ),
+            None => error,
+        }
+    })?;
     if request.dry_run {
         return Ok(());
     }

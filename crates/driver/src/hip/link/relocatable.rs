@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use fatbin::host_object::{self, FATBIN_SECTION, FATBIN_SYMBOL, HANDLE_SECTION, HANDLE_SYMBOL};
-use fatbin::{Data, bundled_object};
+use fatbin::{Data, archive, bundled_object};
 use fatcc_engine::{Digest, write_output};
 
 use super::device::{DevicePlan, Work};
@@ -114,7 +114,8 @@ pub(super) fn link(
     Ok(Ok(Linked { objects, suffix }))
 }
 
-/// A library gets the host's side of every unit, also of those that came from other libraries.
+/// A library gets the host's side of every object, and all members of the archives that are among
+/// the inputs or have given device code.
 fn library_members(
     invocation: &Invocation,
     objects: &mut Replacements,
@@ -123,24 +124,45 @@ fn library_members(
     suffix: &str,
 ) -> Result<Linked> {
     let write = |name: &Path, object: Data| -> Result<PathBuf> {
-        let is_bitcode = object.starts_with(fatbin::bitcode::MAGIC);
-        let object =
-            if is_bitcode { object } else { host_object::make_names_unique(&object, suffix)? };
-        Ok(invocation.cx.scratch_file(name, &object)?)
-    };
-    let mut linked = Linked::default();
-    let mut inputs: Vec<_> = invocation.request.inputs().zip(objects).collect();
-    for (index, unit) in units.iter().enumerate() {
-        let is_unit = |(input, object): &&mut (&Input, &mut Option<PathBuf>)| {
-            !unit.is_member && unit.path == *object.as_ref().unwrap_or(&input.path)
+        let host = || match units::bare_host(&object)? {
+            Some(host) => Ok(host),
+            None if !object.starts_with(b"\x7fELF") => Ok(object.clone()),
+            None => host_object::make_names_unique(&bundled_object::host(&object)?, suffix),
         };
-        match inputs.iter_mut().find(is_unit) {
-            Some((input, object)) => **object = Some(write(&file_name(&input.path), unit.host()?)?),
-            None => linked.objects.push(write(format!("unit{index}.o").as_ref(), unit.host()?)?),
+        Ok(invocation
+            .cx
+            .scratch_file(file_name(name), &host().map_err(Error::in_file(name.display()))?)?)
+    };
+    let members = |path: &Path| -> Result<Vec<PathBuf>> {
+        let file = Data::open(path)?;
+        if !archive::is_archive(&file) {
+            return Ok(vec![write(path, file)?]);
+        }
+        let members = archive::read(&file).map_err(Error::in_file(path.display()))?;
+        members
+            .iter()
+            .map(|member| write(&member.name, member.open(path.parent().unwrap_or(path))?))
+            .collect()
+    };
+    let mut done = std::collections::HashSet::new();
+    let mut rest = Vec::new();
+    for (input, object) in invocation.request.inputs().zip(objects) {
+        let path = object.clone().unwrap_or_else(|| input.path.clone());
+        if object.is_some()
+            || !["c", "s", "S"].iter().any(|end| path.extension() == Some(end.as_ref()))
+                && input.language.is_none()
+        {
+            done.insert(path.canonicalize().ok());
+            let mut members = members(&path)?.into_iter();
+            *object = members.next();
+            rest.extend(members);
         }
     }
-    linked.objects.push(write("fatbin.o".as_ref(), embedding)?);
-    Ok(linked)
+    for unit in units.iter().filter(|unit| done.insert(unit.path.canonicalize().ok())) {
+        rest.extend(members(&unit.path)?);
+    }
+    rest.push(write("fatbin.o".as_ref(), embedding)?);
+    Ok(Linked { objects: rest, suffix: None })
 }
 
 impl Linked {

@@ -16,9 +16,8 @@ pub(super) struct Unit {
     /// The object, or the archive that it is in.
     pub path: PathBuf,
     pub is_member: bool,
-    file: Data,
     code: Vec<(TargetId, Piece)>,
-    /// The host's entry, if the object is a bare bundle, as it is under `-flto`.
+    /// See [`bare_host`].
     pub bare_host: Option<Data>,
     /// The symbols that the embedding object must define for it.
     pub references: Vec<String>,
@@ -58,16 +57,9 @@ pub(super) fn find(files: &[PathBuf]) -> Result<Vec<Unit>> {
 
 impl Unit {
     fn read(name: &str, file: Data) -> fatbin::Result<Option<Self>> {
-        let mut bare_host = None;
-        let entries: Vec<Entry> = if file.starts_with(bundle::MAGIC) {
-            let entries = bundle::read(&file)?.entries.into_iter().map(|(_, entry)| entry);
-            entries
-                .inspect(|entry| {
-                    if entry.is_host() {
-                        bare_host = Some(entry.data.clone())
-                    }
-                })
-                .collect()
+        let bare_host = bare_host(&file)?;
+        let entries: Vec<Entry> = if bare_host.is_some() {
+            bundle::read(&file)?.entries.into_iter().map(|(_, entry)| entry).collect()
         } else {
             // Whatever else it is, the host's linker knows what to say about it.
             bundled_object::read(&file).unwrap_or_default()
@@ -86,7 +78,6 @@ impl Unit {
             name: name.into(),
             path: PathBuf::new(),
             is_member: false,
-            file,
             code,
             bare_host,
             references: references.undefined,
@@ -115,10 +106,16 @@ impl Unit {
             },
         )
     }
+}
 
-    /// The host's object, without the device code.
-    pub fn host(&self) -> Result<Data> {
-        let stripped = || bundled_object::host(&self.file).map_err(Error::in_file(&self.name));
-        self.bare_host.clone().map_or_else(stripped, Ok)
+/// The host's entry of an object that is a bare bundle, as it is under `-flto`.
+pub(super) fn bare_host(object: &Data) -> fatbin::Result<Option<Data>> {
+    if !object.starts_with(bundle::MAGIC) {
+        return Ok(None);
     }
+    Ok(bundle::read(object)?
+        .entries
+        .into_iter()
+        .find(|(_, entry)| entry.is_host())
+        .map(|(_, entry)| entry.data))
 }

@@ -1,0 +1,61 @@
+//! `fatcc thin`
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use fatbin::{Data, TargetId};
+use fatcc_driver::{Error, Result};
+use fatcc_engine::write_output;
+
+use super::{folder_of, gpu, progress};
+use crate::report::size;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A bundle, object, archive, program or shared library
+    file: PathBuf,
+    /// The GPUs whose code stays
+    #[arg(long, required = true, value_name = "ID[,ID]", value_delimiter = ',', value_parser = gpu)]
+    keep: Vec<TargetId>,
+    /// The file to write. It may be the input
+    #[arg(short, long)]
+    output: PathBuf,
+    /// Compress what stays. ROCm reads that from 6.2 on
+    #[arg(long)]
+    compress: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    fatcc_engine::allow_many_open_files();
+    let file = Data::open(&args.file)?;
+    let bar = progress("Thinning", file.len());
+    let thinned =
+        fatbin::thin::thin(&file, folder_of(&args.file), &args.keep, args.compress, &mut |bytes| {
+            bar.inc(bytes)
+        });
+    drop(bar);
+    let thinned = thinned.map_err(|error| match error {
+        fatbin::Error::Unsupported(why) => Error::user(
+            format!("{}: {why}", args.file.display()),
+            "`fatcc inspect` shows what the file has",
+        ),
+        other => Error::in_file(args.file.display())(other),
+    })?;
+    let mode = fs_err::metadata(&args.file)?.permissions().mode() & 0o777;
+    let bar = progress("Writing", thinned.len());
+    write_output(&args.output, |out| {
+        if out.metadata()?.is_file() && args.output.as_os_str() != "-" {
+            out.set_permissions(PermissionsExt::from_mode(mode))?;
+        }
+        thinned.write_to(&mut bar.wrap_write(out))
+    })?;
+    drop(bar);
+    Ok(writeln!(
+        std::io::stderr(),
+        "{}: {}, from {}",
+        args.output.display(),
+        size(thinned.len()),
+        size(file.len())
+    )?)
+}

@@ -1,0 +1,120 @@
+//! `fatcc thin`
+
+use crate::support::*;
+
+const THREE: &str =
+    "-nogpuinc -nogpulib -O2 -fPIC --offload-arch=gfx906,gfx90a:xnack+,gfx90a:xnack-,gfx1030";
+
+/// With `a.o` and `b.o`, each with 100 kB for each GPU, and `main.o`.
+fn project(options: &str) -> Project {
+    let p = Project::new().with_runtime();
+    for name in ["a", "b"] {
+        let table = format!(
+            "__device__ int table_{name}[25000] = {{1}}; int host_{name}() {{ try {{ throw 1; }} catch (int one) {{ return one; }} }}"
+        );
+        p.write(format!("{name}.hip"), named_kernel(name, &table, &format!("table_{name}[*out]")));
+    }
+    p.write("main.cpp", "int host_a(), host_b(); int main() { return host_a() + host_b() - 2; }")
+        .run("g++ -fPIC -c main.cpp");
+    p.fatcc(&format!("{THREE} {options} -c a.hip b.hip")).ok();
+    p
+}
+
+fn codes(p: &Project, program: &str, gpu: &str) -> Vec<Option<Vec<u8>>> {
+    let unpacked = |bundle: Vec<u8>| match bundle.starts_with(b"CCOB") {
+        true => fatbin::compressed::read(&bundle.into()).unwrap().contents.to_vec().unwrap(),
+        false => bundle,
+    };
+    p.registered(program)
+        .into_iter()
+        .map(|bundle| runtimes_choice(&unpacked(bundle), gpu))
+        .collect()
+}
+
+#[test]
+fn linked_files_shrink_load_and_survive_strip() {
+    let p = project("");
+    let lld = format!("-fuse-ld=lld -B{}", toolchain().bin.display());
+    let links = [
+        "g++".to_owned(),
+        "g++ -no-pie".into(),
+        "g++ -Wl,-z,pack-relative-relocs".into(),
+        "g++ -Wl,--build-id=none,-z,noseparate-code".into(),
+        format!("g++ {lld}"),
+        format!("g++ {lld} -Wl,--build-id=none"),
+        FATCC.into(),
+    ];
+    for link in links {
+        for (file, is_library) in [("app", false), ("libab.so", true)] {
+            if is_library {
+                p.run(&format!("{link} -shared a.o b.o -o libab.so"));
+                p.run("g++ main.o runtime.o -L. -lab -Wl,-rpath,. -o app");
+            } else {
+                p.run(&format!("{link} main.o a.o b.o runtime.o -o app"));
+            }
+            let (before, len) = (codes(&p, "app", "gfx906"), p.read(file).len());
+            p.fatcc(&format!("thin {file} --keep gfx906 -o {file}")).ok();
+            assert!(p.read(file).len() < len - 580_000, "{link} {file}");
+            assert!(
+                codes(&p, "app", "gfx906") == before && codes(&p, "app", "gfx1030") == [None, None],
+                "{link} {file}"
+            );
+            p.fatcc(&format!("thin {file} --keep gfx906 --compress -o {file}")).ok();
+            p.run(&format!("readelf -aW {file}")).counts("Warning", 0).counts("Error", 0);
+            p.run(&format!("{}/llvm-strip {file} -o other", toolchain().bin.display()));
+            p.run(&format!("strip {file}")).counts("strip", 0);
+            assert!(
+                codes(&p, "app", "gfx906") == before && p.read(file).len() < len - 750_000,
+                "{link} {file}"
+            );
+            p.run(&format!("mv other {file}"));
+            assert!(codes(&p, "app", "gfx906") == before, "{link} {file}");
+        }
+    }
+}
+
+#[test]
+fn objects_and_archives_still_link() {
+    for options in ["", "--offload-compress", "-fgpu-rdc"] {
+        let p = project(options);
+        let link = |input: &str| {
+            p.fatcc(&format!(
+                "--offload-arch=gfx90a:xnack- {options} main.o {input} runtime.o -o app"
+            ))
+            .ok();
+            codes(&p, "app", "gfx90a:xnack-")
+        };
+        p.run("ar rcs libab.a a.o b.o");
+        p.run("ld -r a.o b.o -o both.o");
+        for input in
+            ["libab.a", "both.o"].into_iter().take(if options == "-fgpu-rdc" { 1 } else { 2 })
+        {
+            let before = link(input);
+            p.fatcc(&format!("thin {input} --keep gfx90a -o small-{input}")).ok();
+            assert!(
+                link(&format!("small-{input}")) == before && before[0].is_some(),
+                "{options} {input}"
+            );
+            let listing = p.fatcc(&format!("inspect small-{input}")).ok().stdout;
+            assert!(listing.contains("gfx90a:xnack+") && !listing.contains("gfx1030"), "{listing}");
+        }
+    }
+}
+
+#[test]
+fn generic_code_stays_if_it_is_needed_and_no_bundle_is_emptied() {
+    let p = Project::new();
+    let args = "-nogpuinc -nogpulib -mcode-object-version=6 --offload-arch=gfx10-3-generic,gfx1030,gfx906 --cuda-device-only -c k.hip -o fat";
+    Toolchain::all().pop().unwrap().clang(&p).args(args).ok();
+    for (keep, expected) in [
+        ("gfx1030", &["gfx1030"][..]),
+        ("gfx1031", &["gfx10-3-generic"]),
+        ("gfx1032,gfx906:xnack+", &["gfx10-3-generic", "gfx906"]),
+    ] {
+        p.fatcc(&format!("thin fat --keep {keep} -o small")).ok();
+        assert_eq!(targets_of(&p.read("small")), expected);
+    }
+    p.fatcc("thin fat --keep gfx1100 -o none").fails(&["left with nothing", "gfx906"]);
+    p.fatcc("thin k.hip --keep gfx1100 -o none").fails(&["not a fat binary"]);
+    assert!(!p.has("none"));
+}
