@@ -1,16 +1,20 @@
 //! The toolchain that a plain compile would use, for those who ask about it.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use crate::args::Request;
 use crate::error::Result;
 use crate::persona::Persona;
-use crate::toolchain::{Toolchain, on_path};
+use crate::toolchain::{Compiler, Toolchain, is_stand_in, on_path};
 
 #[derive(Debug)]
 pub struct Installation {
     pub clang: PathBuf,
     pub clang_version: u32,
+    pub clang_resources: PathBuf,
+    /// The options that point plain clang at this toolchain.
+    pub options: Vec<OsString>,
     pub lld: Option<PathBuf>,
     pub rocm_root: PathBuf,
     pub hip_root: PathBuf,
@@ -22,9 +26,28 @@ pub struct Installation {
     pub runtime: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompilerKind {
+    Fatcc,
+    Clang,
+    Other,
+}
+
 impl Installation {
     pub fn find() -> Result<Self> {
         Ok(Self::of(&Toolchain::for_request(&Request::parse(Vec::new(), Persona::Hipcc)?)?))
+    }
+
+    /// The installation around `compiler` if that is a clang, and else the usual one.
+    pub fn around(compiler: &Path) -> Result<(Self, CompilerKind)> {
+        let clang = Compiler::examine(compiler).ok();
+        let kind = match &clang {
+            Some(_) => CompilerKind::Clang,
+            None if is_stand_in(compiler) => CompilerKind::Fatcc,
+            None => CompilerKind::Other,
+        };
+        let request = Request::parse(Vec::new(), Persona::Hipcc)?;
+        Ok((Self::of(&Toolchain::search(&request, clang)?), kind))
     }
 
     pub(crate) fn of(toolchain: &Toolchain) -> Self {
@@ -33,6 +56,8 @@ impl Installation {
         Self {
             clang: toolchain.clang.path.clone(),
             clang_version: toolchain.clang.version,
+            clang_resources: toolchain.clang.resource_folder.clone(),
+            options: toolchain.bare_options(&Request::default()),
             lld: toolchain.clang.own_lld().or_else(|| on_path("lld").next()),
             rocm_root: toolchain.rocm_root().unwrap_or(&hip_root).into(),
             hip_version: toolchain.hip_version(),

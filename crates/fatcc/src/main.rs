@@ -3,8 +3,11 @@
 mod assemble;
 mod binaries;
 mod cache;
+mod cmake;
 mod doctor;
 mod hipconfig;
+mod install;
+mod opencl;
 mod report;
 
 use std::ffi::{OsStr, OsString};
@@ -12,7 +15,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use fatcc_driver::{Error, Launch, Persona, Result, Settings, compile};
 use fatcc_engine::Sharing;
 
@@ -64,6 +67,15 @@ enum Command {
     },
     /// Check the toolchain, GPUs and cache, and name the remedy for each problem
     Doctor,
+    /// Compile OpenCL C to SPIR-V, to a device's own binary, or for AMD GPUs
+    Opencl(opencl::Args),
+    /// Lay out fatcc, its CMake packages and its other names under a prefix
+    Install { prefix: PathBuf },
+    #[command(hide = true)]
+    CmakeFacts {
+        #[arg(long)]
+        compiler: OsString,
+    },
 }
 
 fn main() -> ExitCode {
@@ -84,7 +96,11 @@ fn main() -> ExitCode {
 fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
     fatcc_engine::clean_up_on_signals().map_err(Error::Io)?;
     let settings = Settings::from_environment()?;
+    cmake::announce_package(&args)?;
     match (name.to_str(), Persona::called(name)) {
+        (Some("cl_offline_compiler" | "cl_offline_compiler.sh"), _) => {
+            run_as_fatcc([vec!["opencl".into()], args].concat(), &settings, sharing)
+        }
         (Some("roc-obj-ls"), _) => binaries::roc_obj::list(),
         (Some("roc-obj-extract"), _) => binaries::roc_obj::extract(),
         (Some(name), _) if name.starts_with("clang-offload-bundler") => {
@@ -118,7 +134,10 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) 
             }
         };
     }
-    match Command::parse() {
+    if args.first().is_some_and(|first| first == "opencl") {
+        args = opencl::with_options_last(args);
+    }
+    match Command::parse_from([vec!["fatcc".into()], args].concat()) {
         Command::Cache(action) => cache::run(action, settings),
         Command::Assemble(args) => assemble::run(args, settings, sharing),
         Command::Inspect(args) => with_one_for_no(binaries::inspect::run(args)),
@@ -126,6 +145,9 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) 
         Command::Diff(args) => with_one_for_no(binaries::diff::run(&args)),
         Command::Thin(args) => binaries::thin::run(&args),
         Command::Bundle { args } => binaries::bundler::run(args),
+        Command::Opencl(args) => opencl::run(args, settings, sharing),
+        Command::Install { prefix } => install::run(&prefix, Command::command()),
+        Command::CmakeFacts { compiler } => cmake::print_facts(compiler.as_ref()),
         Command::Doctor => doctor::run(settings),
     }
 }

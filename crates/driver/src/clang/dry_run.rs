@@ -75,13 +75,7 @@ pub(crate) fn planned<T: Serialize + DeserializeOwned>(
             what_was_consulted(cx, clang, args, &listing)
                 .map(|consulted| vec![inputs, Arc::new(consulted)]),
         ),
-        // Tools that cannot be pinned down get a name that no other compile will use.
-        Err(why) => (
-            Digest::of(
-                format!("{} {:?}", std::process::id(), std::time::SystemTime::now()).as_bytes(),
-            ),
-            Err(why),
-        ),
+        Err(why) => (identity::unique_tools(), Err(why)),
     };
     let mut entry =
         Entry { value: DryRun { plan, tools }, artifacts: Vec::new(), inputs: Vec::new() };

@@ -53,6 +53,11 @@ pub(crate) fn tools(cx: &Context, programs: &[&Path]) -> Option<Digest> {
     cx.has_cache().then(|| of(cx, programs).ok()).flatten().map(|(digest, _)| digest)
 }
 
+/// For tools that cannot be pinned down: a name that no other compile will use.
+pub(crate) fn unique_tools() -> Digest {
+    Digest::of(format!("{} {:?}", std::process::id(), std::time::SystemTime::now()).as_bytes())
+}
+
 /// Asks the dynamic loader, as `ldd` does. A static program just prints its version.
 fn libraries(cx: &Context, program: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut job = job(cx, "list libraries".into(), program, words!["--version"])?;

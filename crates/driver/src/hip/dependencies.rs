@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use fatcc_engine::{Artifact, Role, side_by_side, write_output};
 
 use super::invocation::Invocation;
-use super::plan::pass_name;
 use crate::args::{Input, Mode, Request};
 use crate::bytes::{Word, words};
 use crate::clang::{self, Cc1, Class, Listing};
@@ -14,6 +13,7 @@ use crate::depfile;
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
+use crate::pass::plan::pass_name;
 
 /// The rule for `input`. Its headers are sorted: their order must not show how they were compiled.
 pub(super) fn rule(

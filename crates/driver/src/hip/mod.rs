@@ -7,10 +7,7 @@ mod hardening;
 mod hipcc;
 mod invocation;
 mod link;
-mod lld;
 mod package;
-mod pass;
-mod plan;
 mod show_plan;
 mod source;
 
@@ -20,14 +17,15 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use fatbin::{Data, archive};
-use fatcc_engine::{Sharing, Stamp, in_order, write_output};
+use fatcc_engine::{Sharing, in_order, write_output};
 
 pub use self::assemble::{Assembly, Form, assemble};
 use self::invocation::Invocation;
-use self::source::{Source, remove_old_output};
+use self::source::Source;
 use crate::args::{Input, Mode, Request};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::output::{check_output, remove_old_output};
 use crate::persona::Persona;
 use crate::settings::Settings;
 use crate::toolchain::STARTED_BY_FATCC;
@@ -52,7 +50,11 @@ pub fn compile(
     {
         return Err(std::process::Command::new(clang).args(args).exec().into());
     }
-    check_output(&request)?;
+    if let Some(output) =
+        request.output.as_deref().filter(|_| !request.dry_run && request.mode != Mode::Query)
+    {
+        check_output(output, request.inputs().map(|input| &*input.path))?;
+    }
     let cx = Context::new(settings, sharing, request.job_limit, request.colour());
     let result = Invocation::new(&cx, &request).and_then(|invocation| {
         if hipcc::print_answers(&invocation, &args)? { Ok(()) } else { run(&invocation) }
@@ -60,36 +62,6 @@ pub fn compile(
     let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
     cx.finish(&format!("fatcc {}", inputs.join(" ")));
     result
-}
-
-/// Finds out before the compile, not after it, that its result would be lost or would destroy
-/// an input.
-fn check_output(request: &Request) -> Result<()> {
-    let Some(output) =
-        request.output.as_deref().filter(|_| !request.dry_run && request.mode != Mode::Query)
-    else {
-        return Ok(());
-    };
-    let stamp = |path: &Path| {
-        path.metadata().ok().filter(|status| status.is_file()).map(|status| Stamp::of(&status))
-    };
-    if let Some(existing) = stamp(output)
-        && request
-            .inputs()
-            .any(|input| stamp(&input.path).is_some_and(|input| input.is_same_file(&existing)))
-    {
-        return Err(Error::user(
-            format!("the output {} is also an input", output.display()),
-            "give -o another name",
-        ));
-    }
-    let folder = crate::headers::folder_of(output);
-    folder.join(".").metadata().map(drop).map_err(|error| {
-        Error::user(
-            format!("cannot write {}: {error}", output.display()),
-            format!("create the folder {} first", folder.display()),
-        )
-    })
 }
 
 fn run(invocation: &Invocation) -> Result<()> {

@@ -3,13 +3,13 @@
 use fatbin::{Data, bundle, bundled_object, compressed, host_object};
 use fatcc_engine::{Artifact, side_by_side};
 
-use super::pass::{self, Compiled, Embedded, PLACEHOLDER, Unit};
-use super::plan::{Packaging, Pass, Plan, PlannedEntry};
 use crate::clang::Effect;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
+use crate::pass::plan::{Packaging, Pass, Plan, PlannedEntry};
+use crate::pass::{self, Compiled, Embedded, PLACEHOLDER, Unit};
 
 /// The result of compiling one source file.
 pub(super) struct Package {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::plan::{Packaging, Plan};
 use crate::bytes::{Word, words};
 use crate::clang::{Command, quote};
+use crate::pass::plan::{Packaging, Plan};
 
 /// The commands that the result is equal to, with comments for what fatcc does itself.
 pub(super) fn text(plan: &Plan, output: &Path) -> Vec<u8> {

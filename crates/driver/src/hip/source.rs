@@ -8,12 +8,13 @@ use fatcc_engine::{Artifact, write_output};
 
 use super::invocation::{Invocation, Purpose};
 use super::package::{self, Package};
-use super::pass::{Failures, Unit};
-use super::plan::{Declined, Plan};
 use super::{cuid, dependencies, show_plan};
 use crate::args::{Input, Kind, Mode};
 use crate::clang::{self, DryRun, Listing};
 use crate::error::{Error, Result};
+use crate::output::remove_old_output;
+use crate::pass::plan::{Declined, Plan};
+use crate::pass::{Failures, Unit};
 
 pub(super) struct Source<'a> {
     invocation: &'a Invocation<'a>,
@@ -209,12 +210,5 @@ impl<'a> Source<'a> {
 
     fn listing(&self, args: &[OsString]) -> Result<Option<Listing>> {
         clang::dry_run(self.invocation.cx, &self.invocation.toolchain.clang, args)
-    }
-}
-
-/// As clang does after a failure: a build must not go on with the result of an earlier run.
-pub(super) fn remove_old_output(output: &Path) {
-    if output != Path::new("-") && output.symlink_metadata().is_ok_and(|status| status.is_file()) {
-        let _ = std::fs::remove_file(output);
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn path_folders() -> Vec<PathBuf> {
 }
 
 /// This fatcc or another, under any name.
-pub(super) fn is_stand_in(path: &Path) -> bool {
+pub(crate) fn is_stand_in(path: &Path) -> bool {
     is_this_program(path) || path.canonicalize().is_ok_and(|real| real.ends_with("fatcc"))
 }
 

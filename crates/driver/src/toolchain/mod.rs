@@ -2,11 +2,14 @@
 
 mod compiler;
 mod search;
+pub(crate) mod spirv;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::compiler::{Compiler, STARTED_BY_FATCC, is_this_program, on_path};
+pub(crate) use self::compiler::{
+    Compiler, STARTED_BY_FATCC, is_stand_in, is_this_program, on_path,
+};
 use crate::args::{Input, Request};
 use crate::bytes::{Word, joined, words};
 use crate::error::{Error, Result};
@@ -45,6 +48,11 @@ impl Toolchain {
                 |why| Error::user(format!("{}: {why}", path.display()), "name a clang after fatcc");
             return Ok(Self::of(Compiler::examine(path).map_err(refusal)?, None, None));
         }
+        Self::search(request, None)
+    }
+
+    /// With `clang`, if one is given.
+    pub fn search(request: &Request, clang: Option<Compiler>) -> Result<Self> {
         let from_variable = || {
             variable("HIP_PATH").map(PathBuf::from).filter(|path| path.join(HIP_HEADER).is_file())
         };
@@ -66,17 +74,20 @@ impl Toolchain {
         let mut library_folders: Vec<PathBuf> = named.map(PathBuf::from).collect();
         library_folders
             .extend(variable("HIP_DEVICE_LIB_PATH").iter().flat_map(std::env::split_paths));
-        let found = search::find(&Wishes {
-            root: option("--rocm-path").or_else(|| setting("ROCM_PATH")),
-            hints,
-            headers: needs_hip
-                && hip_path.is_none()
-                && !request.has_flag_starting(&["-nogpuinc", "-nocudainc", "--no-offload-inc"]),
-            device_libraries: needs_hip
-                && library_folders.is_empty()
-                && !request.has_flag_starting(&["-nogpulib", "-nocudalib", "--no-offloadlib"]),
-            library_folders,
-        })?;
+        let found = search::find(
+            clang,
+            &Wishes {
+                root: option("--rocm-path").or_else(|| setting("ROCM_PATH")),
+                hints,
+                headers: needs_hip
+                    && hip_path.is_none()
+                    && !request.has_flag_starting(&["-nogpuinc", "-nocudainc", "--no-offload-inc"]),
+                device_libraries: needs_hip
+                    && library_folders.is_empty()
+                    && !request.has_flag_starting(&["-nogpulib", "-nocudalib", "--no-offloadlib"]),
+                library_folders,
+            },
+        )?;
         Ok(Self { hip_path, ..found })
     }
 
@@ -95,7 +106,16 @@ impl Toolchain {
 
     /// The options that point clang at this toolchain. They go first, so the user's own win.
     pub fn options(&self, request: &Request) -> Vec<OsString> {
-        let mut options = words!["--start-no-unused-arguments"];
+        [
+            words!["--start-no-unused-arguments"],
+            self.bare_options(request),
+            words!["--end-no-unused-arguments"],
+        ]
+        .concat()
+    }
+
+    pub fn bare_options(&self, request: &Request) -> Vec<OsString> {
+        let mut options = Vec::new();
         if let Some(root) = self.hip_root() {
             options.push(joined("--rocm-path=", root));
         }
@@ -119,7 +139,7 @@ impl Toolchain {
                 options.push("-mcode-object-version=5".into());
             }
         }
-        options.push("--end-no-unused-arguments".into());
+
         options
     }
 

@@ -15,9 +15,12 @@ const SMALL_LIBRARY: &str = "oclc_finite_only_off.bc";
 const REMEDY: &str = "on Debian or Ubuntu, run `apt-get install hipcc libamdhip64-dev`; with conda, install hipcc and \
     hip-runtime-amd; or install ROCm and set ROCM_PATH. FATCC_CLANG chooses the clang";
 
-pub(super) fn find(wishes: &Wishes) -> Result<Toolchain> {
-    let mut search = Search { wishes, chosen_clang: None, tried: Vec::new() };
-    search.chosen_clang = chosen_clang()?;
+pub(super) fn find(clang: Option<Compiler>, wishes: &Wishes) -> Result<Toolchain> {
+    let mut search = Search {
+        wishes,
+        chosen_clang: clang.map_or_else(chosen_clang, |clang| Ok(Some(clang)))?,
+        tried: Vec::new(),
+    };
     let roots = search.roots();
     for root in &roots {
         if !root.join(HIP_HEADER).is_file() {
@@ -40,7 +43,7 @@ pub(super) fn find(wishes: &Wishes) -> Result<Toolchain> {
 }
 
 /// The clang that the user has named, if any. It is an error if that one will not do.
-fn chosen_clang() -> Result<Option<Compiler>> {
+pub(super) fn chosen_clang() -> Result<Option<Compiler>> {
     let (setting, value, path) = if let Some(value) = variable("FATCC_CLANG") {
         let path = if value.bytes().contains(&b'/') {
             Some(PathBuf::from(&value))
@@ -223,6 +226,6 @@ impl Search<'_> {
 }
 
 /// Debian's `lib/llvm-N`, newest first.
-fn llvm_prefixes(root: &Path) -> impl Iterator<Item = PathBuf> {
+pub(super) fn llvm_prefixes(root: &Path) -> impl Iterator<Item = PathBuf> {
     SUPPORTED.rev().map(move |version| root.join(format!("lib/llvm-{version}")))
 }

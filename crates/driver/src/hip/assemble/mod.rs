@@ -11,13 +11,14 @@ use fatbin::{Data, TargetId};
 use fatcc_engine::{Digest, Sharing, side_by_side, write_output};
 
 use self::code::Code;
+use super::hipcc;
 use super::invocation::Invocation;
 use super::link::device::DevicePlan;
-use super::{check_output, hipcc};
 use crate::args::Request;
 use crate::bytes::{Word, joined, words};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::output::check_output;
 use crate::persona::Persona;
 use crate::settings::Settings;
 use crate::toolchain::host_architecture;
@@ -65,7 +66,7 @@ impl Assembly {
         args.extend(self.inline_all.then(hipcc::inline_all).into_iter().flatten());
         args.extend(self.inputs.iter().map(|input| Path::new(".").join(input).into()));
         let request = Request::parse(args, Persona::Clang { cxx: true })?;
-        check_output(&request)?;
+        check_output(&self.output, self.inputs.iter().map(PathBuf::as_path))?;
         let invocation = Invocation::new(cx, &request)?;
         let mut codes = Vec::new();
         for input in &self.inputs {

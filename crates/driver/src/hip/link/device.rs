@@ -11,9 +11,9 @@ use crate::clang::{self, Command, Listing};
 use crate::context::{Context, Step};
 use crate::error::{Error, Result};
 use crate::hip::invocation::Invocation;
-use crate::hip::lld::Link;
-use crate::hip::plan::stored_id;
 use crate::messages;
+use crate::pass::link::Link;
+use crate::pass::plan::stored_id;
 
 /// Bitcode or an object for one GPU.
 #[derive(Clone)]

@@ -16,7 +16,7 @@ use crate::clang;
 use crate::error::{Error, Result};
 use crate::hip::invocation::{Invocation, Replacements};
 use crate::hip::package::compress;
-use crate::hip::plan::Declined;
+use crate::pass::plan::Declined;
 
 #[derive(Default)]
 pub(super) struct Linked {

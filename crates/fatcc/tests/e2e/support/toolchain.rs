@@ -8,7 +8,7 @@ pub struct Toolchain {
     pub bin: PathBuf,
     pub version: u32,
     pub device_libraries: PathBuf,
-    options: Vec<String>,
+    pub options: Vec<String>,
 }
 
 /// The one that fatcc finds by itself.

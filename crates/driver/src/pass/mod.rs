@@ -2,6 +2,8 @@
 
 mod back_end;
 mod failures;
+pub(crate) mod link;
+pub(crate) mod plan;
 mod runner;
 mod trust;
 
@@ -9,9 +11,9 @@ use std::path::Path;
 
 use fatcc_engine::{Artifact, Digest, Entry, Key};
 
-pub(super) use self::failures::Failures;
+pub(crate) use self::failures::Failures;
+use self::plan::Pass;
 use self::runner::Runner;
-use super::plan::Pass;
 use crate::clang;
 use crate::context::{Context, Step};
 use crate::error::{Error, Result};
@@ -19,7 +21,7 @@ use crate::headers::Dependency;
 
 /// What the passes of a file share.
 #[derive(Clone, Copy)]
-pub(super) struct Unit<'a> {
+pub(crate) struct Unit<'a> {
     pub cx: &'a Context,
     pub tools: Digest,
     pub hip_root: Option<&'a Path>,
@@ -29,17 +31,19 @@ pub(super) struct Unit<'a> {
     pub failures: &'a Failures,
 }
 
-/// What a host pass embeds.
+/// What a pass gets in a file of fatcc's making.
 #[derive(Clone, Copy)]
-pub(super) enum Embedded<'a> {
+pub(crate) enum Embedded<'a> {
     Nothing,
     Placeholder,
     FatBinary(&'a Artifact),
+    /// Text to read before the source. It must include nothing.
+    Prelude(&'a [u8]),
 }
 
-pub(super) const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
+pub(crate) const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
 
-pub(super) struct Compiled {
+pub(crate) struct Compiled {
     pub messages: Vec<u8>,
     pub output: Result<Artifact>,
     pub dependencies: Vec<Dependency>,
@@ -51,7 +55,7 @@ impl Compiled {
     }
 }
 
-pub(super) fn compile(unit: Unit, pass: &Pass, embedded: Embedded) -> Compiled {
+pub(crate) fn compile(unit: Unit, pass: &Pass, embedded: Embedded) -> Compiled {
     let subject = format!("{} [{}]", pass.cc1.input().display(), pass.name);
     let key = key(unit, pass, embedded);
     if let Some(Entry { value: messages, mut artifacts, inputs }) =
@@ -74,6 +78,7 @@ fn key(unit: Unit, pass: &Pass, embedded: Embedded) -> Digest {
     let key = match embedded {
         Embedded::Nothing => key,
         Embedded::Placeholder => key.bytes(PLACEHOLDER),
+        Embedded::Prelude(text) => key.bytes(text),
         Embedded::FatBinary(fat_binary) => key.digest(fat_binary.digest()),
     };
     let shows_folder = pass.cc1.has("-fdiagnostics-absolute-paths");

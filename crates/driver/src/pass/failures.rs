@@ -14,7 +14,7 @@ use crate::messages;
 type Confirmation = OnceLock<Option<(Vec<u8>, u8)>>;
 
 #[derive(Default)]
-pub(in crate::hip) struct Failures(Mutex<HashMap<Vec<u8>, Arc<Confirmation>>>);
+pub(crate) struct Failures(Mutex<HashMap<Vec<u8>, Arc<Confirmation>>>);
 
 impl Failures {
     /// The result of `compile_plainly`, or of another target's that had the same `messages`.

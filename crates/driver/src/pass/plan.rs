@@ -6,15 +6,15 @@ use fatbin::EntryId;
 use fatcc_engine::Key;
 use serde::{Deserialize, Serialize};
 
-use super::lld::Link;
+use super::link::Link;
 use crate::bytes::Word;
 use crate::clang::{Cc1, Class, Command, Listing};
 
 /// Why clang does the whole job.
-pub(super) type Declined = String;
+pub(crate) type Declined = String;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     /// The GPUs' passes in clang's order, then the host's.
     pub passes: Vec<Pass>,
     pub packaging: Packaging,
@@ -27,7 +27,7 @@ pub(super) struct Plan {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Pass {
+pub(crate) struct Pass {
     /// A target ID, or `host`.
     pub name: String,
     /// Without its output, colour and fat binary.
@@ -37,7 +37,7 @@ pub(super) struct Pass {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Packaging {
+pub(crate) enum Packaging {
     /// The one pass's result, as it is.
     Bare,
     /// A bundle of the GPUs' code, alone or, if there is a host pass, inside its object.
@@ -47,7 +47,7 @@ pub(super) enum Packaging {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct PlannedEntry {
+pub(crate) struct PlannedEntry {
     pub id: String,
     /// The index of the pass that fills it. The host's entry in a fat binary is empty.
     pub pass: Option<usize>,
@@ -139,7 +139,7 @@ impl Pass {
 }
 
 /// The target ID that a device pass compiles for, or `host`.
-pub(super) fn pass_name(cc1: &Cc1) -> String {
+pub(crate) fn pass_name(cc1: &Cc1) -> String {
     let Some(processor) = cc1.find("-target-cpu").filter(|_| cc1.is_device()) else {
         return "host".into();
     };
@@ -176,7 +176,7 @@ fn entries(
 }
 
 /// Until 17 the bundler stored IDs as it got them, and its readers expect no other form.
-pub(super) fn stored_id(id: &str, clang_version: u32) -> Option<String> {
+pub(crate) fn stored_id(id: &str, clang_version: u32) -> Option<String> {
     if clang_version < 17 {
         Some(id.to_owned())
     } else {

@@ -14,7 +14,7 @@ use crate::context::Step;
 use crate::depfile;
 use crate::error::{Error, Result};
 use crate::headers::{Dependency, Reading, Scan, SearchPath};
-use crate::hip::plan::Pass;
+use crate::pass::plan::Pass;
 use crate::precompiled::{Site, Stack};
 
 /// How an attempt can end without a result.
@@ -46,6 +46,7 @@ pub(super) struct Runner<'a> {
     pub cc1: Cc1,
     search: SearchPath,
     stdin_text: Option<Vec<u8>>,
+    prelude: Option<PathBuf>,
 }
 
 impl<'a> Runner<'a> {
@@ -56,20 +57,33 @@ impl<'a> Runner<'a> {
         subject: String,
         key: Digest,
     ) -> Result<Self> {
+        let prelude = match embedded {
+            Embedded::Prelude(text) => {
+                Some(unit.cx.scratch_file("prelude.h", &text.to_vec().into())?)
+            }
+            _ => None,
+        };
         let embedded = match embedded {
-            Embedded::Nothing => None,
+            Embedded::Nothing | Embedded::Prelude(_) => None,
             Embedded::FatBinary(fat_binary) => Some(fat_binary.path().to_owned()),
             Embedded::Placeholder => {
-                let path = unit.cx.engine.scratch_folder()?.join("placeholder");
-                fs_err::write(&path, PLACEHOLDER)?;
-                Some(path)
+                Some(unit.cx.scratch_file("placeholder", &PLACEHOLDER.to_vec().into())?)
             }
         };
         let cc1 = pass.cc1.clone().with(
             embedded.iter().flat_map(|path| words!["-fcuda-include-gpubinary", path]).collect(),
         );
         let stdin_text = unit.stdin.map(|copy| fs_err::read(copy.path())).transpose()?;
-        Ok(Self { unit, pass, subject, key, search: SearchPath::of(&cc1), cc1, stdin_text })
+        Ok(Self {
+            unit,
+            pass,
+            subject,
+            key,
+            search: SearchPath::of(&cc1),
+            cc1,
+            stdin_text,
+            prelude,
+        })
     }
 
     pub fn step(&self, kind: &'static str) -> Step<'_> {
@@ -114,7 +128,7 @@ impl<'a> Runner<'a> {
         let is_for_linker = self.cc1.has("-emit-obj")
             || self.pass.link.is_some()
             || (self.cc1.has("-fgpu-rdc") && self.cc1.is_device() && self.cc1.has("-emit-llvm-bc"));
-        if !is_for_linker {
+        if !is_for_linker || !self.cc1.reads_source() {
             return Ok(Stack::default());
         }
         let lead = match &self.stdin_text {
@@ -140,11 +154,14 @@ impl<'a> Runner<'a> {
             true => ("front end", stack.apply(&self.cc1).front_end_only()),
             false => ("compile", stack.apply(&self.cc1)),
         };
+        let command = command
+            .with_first(self.prelude.iter().flat_map(|path| words!["-include", path]).collect());
         let [first, listed] = ["first", "listed"].map(|name| folder.join(name));
         let mut messages =
             self.run_on_source(name, &command.with(clang::list_headers(&listed)), &first, stack)?;
 
-        let files = stack.other_files(depfile::parse(&fs_err::read(listed)?));
+        let mut files = stack.other_files(depfile::parse(&fs_err::read(listed)?));
+        files.retain(|file| Some(file) != self.prelude.as_ref());
         let reading = Reading::new(cx, &self.cc1, &self.search, files, self.stdin_text.as_deref());
         unless(trust::doubt_in_files(stack, &reading))?;
         let named_files = self.named_files();
@@ -208,14 +225,18 @@ impl<'a> Runner<'a> {
     pub fn link(&self, object: PathBuf, messages: &mut Vec<u8>) -> Attempt<Artifact> {
         let Some(link) = &self.pass.link else { return Ok(Artifact::open(object)?) };
         let output = object.with_extension("linked");
-        let finished = self.run_tool("lld", link.program(), link.args(&[&object], &output))?;
+        let finished =
+            self.run_tool(&link.name(), link.program(), link.args(&[&object], &output))?;
         let name = format!(
             "{}-{}.o",
             self.cc1.input().file_stem().unwrap_or_default().display(),
             self.pass.name
         );
         messages.extend(replace(&finished.stderr, object.bytes(), name.as_bytes()));
-        match Error::unless_success(&format!("lld, for {},", self.subject), finished.status) {
+        match Error::unless_success(
+            &format!("{}, for {},", link.name(), self.subject),
+            finished.status,
+        ) {
             Ok(()) => Ok(Artifact::open(output)?),
             Err(error) => Err(Stop::Failed(std::mem::take(messages), error)),
         }

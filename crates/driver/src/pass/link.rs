@@ -1,4 +1,4 @@
-//! The command that makes a code object, with slots for its inputs and its output.
+//! The command that finishes what clang has compiled, such as lld, with slots for its inputs and its output.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::bytes::Word;
 use crate::clang::Command;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Link {
+pub(crate) struct Link {
     program: OsString,
     args: Vec<Arg>,
 }
@@ -39,7 +39,9 @@ impl Link {
         let describe = |(index, arg): (usize, &OsString)| {
             let is_plain = FLAGS.iter().any(|flag| arg == flag)
                 || (PREFIXES.iter().any(|prefix| arg.begins(prefix)) && !may_name_file(arg))
-                || (index > 0 && FLAGS[..2].iter().any(|flag| command.args[index - 1] == *flag));
+                // A folder of libraries is not read without a `-l`.
+|| arg.begins("-L")
+|| (index > 0 && FLAGS[..2].iter().any(|flag| command.args[index - 1] == *flag));
             match arg {
                 _ if arg == input => Arg::Inputs,
                 _ if arg == output => Arg::Output,
@@ -55,6 +57,10 @@ impl Link {
 
     pub fn program(&self) -> &Path {
         Path::new(&self.program)
+    }
+
+    pub fn name(&self) -> String {
+        self.program().file_name().unwrap_or_default().to_string_lossy().into()
     }
 
     /// Whether it reads and writes no files but those in its slots.

@@ -1,0 +1,262 @@
+//! OpenCL C to SPIR-V, to a device's own binary, or to code for AMD GPUs.
+
+mod device;
+mod live;
+mod options;
+mod spirv;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use fatbin::{Data, bundle};
+use fatcc_engine::{Digest, Sharing, side_by_side, write_output};
+
+use self::device::{Device, Facts};
+use self::options::BuildOptions;
+use crate::args::Request;
+use crate::bytes::{Word, joined, words};
+use crate::clang::{self, Class, DryRun};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::output::{check_output, remove_old_output};
+use crate::pass::plan::{Pass, Plan};
+use crate::pass::{self, Compiled, Embedded, Failures, Unit};
+use crate::persona::Persona;
+use crate::settings::Settings;
+use crate::toolchain::{Compiler, Toolchain, host_architecture};
+use crate::{messages, targets};
+
+pub struct OpenCl {
+    pub source: PathBuf,
+    pub output: PathBuf,
+    pub product: Product,
+    pub device: DeviceChoice,
+    /// The device's features of OpenCL C 3.0, between commas or spaces.
+    pub features: Option<String>,
+    /// OpenCL's build options.
+    pub options: Vec<OsString>,
+}
+
+pub enum Product {
+    SpirV,
+    /// Whatever the device's driver makes.
+    Binary,
+    /// A code object, or a bundle of them, for these lists of targets.
+    ForAmd(Vec<String>),
+}
+
+pub enum DeviceChoice {
+    Default,
+    /// The CTS's description.
+    File(PathBuf),
+    /// By number, or by a part of its name.
+    Live(String),
+}
+
+pub fn compile_opencl(request: &OpenCl, settings: &Settings, sharing: Sharing) -> Result<()> {
+    let device_file =
+        if let DeviceChoice::File(path) = &request.device { Some(&**path) } else { None };
+    check_output(&request.output, [&*request.source].into_iter().chain(device_file))?;
+    fs_err::metadata(&request.source)?;
+    let cx = Context::new(settings, sharing, None, None);
+    let result = request
+        .run(&cx)
+        .and_then(|data| Ok(write_output(&request.output, |file| data.write_to(file))?));
+    cx.finish(&format!("fatcc opencl {}", request.source.display()));
+    result.inspect_err(|_| remove_old_output(&request.output))
+}
+
+impl OpenCl {
+    fn run(&self, cx: &Context) -> Result<Data> {
+        let words = options::split(&self.options);
+        let compile =
+            Compile { cx, source: &self.source, options: BuildOptions::parse(words.clone())? };
+        match &self.product {
+            Product::Binary => self.build_with_driver(cx, &words),
+            Product::ForAmd(targets) => compile.for_amd(targets),
+            Product::SpirV => {
+                let compiled = spirv::compile(&compile, &self.device(&compile)?)?;
+                cx.print(&compiled.messages);
+                Ok(Data::from_file(compiled.output?.file())?)
+            }
+        }
+    }
+
+    fn device(&self, compile: &Compile) -> Result<Device> {
+        let mut device = match &self.device {
+            DeviceChoice::Default => Device::common(),
+            DeviceChoice::File(path) => Facts::read(path)?.device()?,
+            DeviceChoice::Live(name) => live::choose(name)?.facts.device()?,
+        };
+        if let Some(list) = &self.features {
+            let names = device::names(list).ok_or_else(|| {
+                Error::user(
+                    format!("'{list}' is not a list of features"),
+                    "they look like __opencl_c_pipes",
+                )
+            })?;
+            device.features = Some(
+                names
+                    .iter()
+                    .map(|name| format!("__opencl_c_{}", name.trim_start_matches("__opencl_c_")))
+                    .collect(),
+            );
+        } else if device.features.is_none() && compile.options.standard(device.version)?.1 >= (3, 0)
+        {
+            device.features =
+                device.name.as_ref().and_then(|name| live::described(compile.cx, name)?.features);
+        }
+        Ok(device)
+    }
+
+    fn build_with_driver(&self, cx: &Context, words: &[OsString]) -> Result<Data> {
+        let device = match &self.device {
+            DeviceChoice::Default => live::choose("")?,
+            DeviceChoice::File(path) => live::choose(Facts::read(path)?.get("CL_DEVICE_NAME")?)?,
+            DeviceChoice::Live(name) => live::choose(name)?,
+        };
+        // The driver gets text, so it does not know where the source's own headers are.
+        let words = [words, &words!["-I", crate::headers::folder_of(&self.source)]].concat();
+        let quoted = |word: &OsString| match (word.bytes().contains(&b' '), word.around(b'=')) {
+            (false, _) => word.bytes().to_vec(),
+            (true, Some((name, value))) if !value.begins("\"") => {
+                [name.bytes(), b"=\"", value.bytes(), b"\""].concat()
+            }
+            (true, Some(_)) => word.bytes().to_vec(),
+            (true, None) => [b"\"", word.bytes(), b"\""].concat(),
+        };
+        let (log, binary) = device.build(
+            &fs_err::read(&self.source)?,
+            &words.iter().map(quoted).collect::<Vec<_>>().join(&b' '),
+        )?;
+        if !log.is_empty() {
+            cx.print(format!("{log}\n").as_bytes());
+        }
+        binary.map(Data::from).ok_or(Error::Reported(1))
+    }
+}
+
+/// One source, on its way through clang.
+struct Compile<'a> {
+    cx: &'a Context,
+    source: &'a Path,
+    options: BuildOptions,
+}
+
+impl Compile<'_> {
+    /// The pass, and what stands for its tools. clang is asked about standard input, so that its
+    /// answer serves every source.
+    fn plan(
+        &self,
+        clang: &Compiler,
+        name: &str,
+        args: Vec<OsString>,
+        macros: Vec<OsString>,
+    ) -> Result<(Pass, Digest)> {
+        let args =
+            [args, self.options.others.clone(), words!["-o", "output", "-x", "cl", "-"]].concat();
+        let recognise = |listing: &_| Plan::recognise(listing, clang.version);
+        let Some(DryRun { plan, tools }) = clang::planned(self.cx, name, clang, &args, recognise)?
+        else {
+            let refusal = self.cx.engine.run(&clang::job(
+                self.cx,
+                "clang".into(),
+                &clang.path,
+                [words!["-fsyntax-only"], args].concat(),
+            )?)?;
+            self.cx.print(&refusal.stderr);
+            return Err(Error::user("clang refuses the build options", "see its message above"));
+        };
+        let mut plan = plan.map_err(|reason| {
+            Error::user(
+                format!("this cannot be compiled with {reason}"),
+                "give only OpenCL's build options",
+            )
+        })?;
+        self.cx.print(&plan.messages);
+        let mut pass = plan.passes.remove(0);
+        let file_name = self.source.file_name().unwrap_or_default();
+        let unnamed = pass
+            .cc1
+            .without(|option| option.class == Class::UnitName && option.name == "-main-file-name");
+        let source = if self.source.begins("-") {
+            Path::new(".").join(self.source)
+        } else {
+            self.source.into()
+        };
+        pass.cc1 = unnamed
+            .with(
+                [words!["-main-file-name", file_name], macros, self.options.preprocessor.clone()]
+                    .concat(),
+            )
+            .reading("cl", source);
+        pass.name = name.into();
+        Ok((pass, tools))
+    }
+
+    fn run(&self, pass: &Pass, tools: Digest, embedded: Embedded) -> Compiled {
+        let failures = &Failures::default();
+        pass::compile(
+            Unit {
+                cx: self.cx,
+                tools,
+                hip_root: None,
+                stdin: None,
+                wants_dependencies: false,
+                failures,
+            },
+            pass,
+            embedded,
+        )
+    }
+
+    fn for_amd(&self, lists: &[String]) -> Result<Data> {
+        let mut args = words!["--target=amdgcn-amd-amdhsa", "-nogpuinc"];
+        args.extend(lists.iter().map(|list| joined("--offload-arch=", list)));
+        let request = Request::parse(args, Persona::Clang { cxx: false })?;
+        let toolchain = Toolchain::for_request(&request)?;
+        let targets = targets::choose(&request.targets, &request.persona)?;
+        let (standard, _) = self.options.standard((3, 0))?;
+        let compile = |target: &fatbin::TargetId| {
+            if fatbin::Processor::named(&target.processor).is_none() {
+                return Err(targets::unsupported(target, toolchain.clang.version));
+            }
+            let own = words![
+                "--target=amdgcn-amd-amdhsa",
+                format!("-mcpu={target}"),
+                format!("-cl-std={standard}"),
+                "-O3",
+                "-cl-kernel-arg-info"
+            ];
+            let (pass, tools) = self.plan(
+                &toolchain.clang,
+                &target.to_string(),
+                [toolchain.options(&request), own].concat(),
+                Vec::new(),
+            )?;
+            Ok((pass.name.clone(), self.run(&pass, tools, Embedded::Nothing)))
+        };
+        let compiled = side_by_side(&targets, compile).into_iter().collect::<Result<Vec<_>>>()?;
+        self.cx.print(&messages::merge(
+            &compiled
+                .iter()
+                .map(|(name, pass)| (name.as_str(), &pass.messages[..]))
+                .collect::<Vec<_>>(),
+        ));
+        let mut entries = vec![bundle::Entry {
+            id: format!("host-{}-unknown-linux-gnu-", host_architecture()),
+            data: Data::default(),
+        }];
+        for (name, pass) in compiled {
+            entries.push(bundle::Entry {
+                id: format!("hipv4-amdgcn-amd-amdhsa--{name}"),
+                data: Data::from_file(pass.output?.file())?,
+            });
+        }
+        match &entries[..] {
+            [_] => Err(Error::user("--offload-arch names no target", "give one such as gfx90a")),
+            [_, only] => Ok(only.data.clone()),
+            _ => Ok(bundle::write(&entries, bundle::HIP_ALIGNMENT)),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The pass from OpenCL C to SPIR-V.
+//!
+//! LLVM's optimiser does not run. It makes integer widths and operations that SPIR-V lacks, and
+//! the device's driver optimises the module anyway.
+
+use std::ffi::OsString;
+
+use super::Compile;
+use super::device::Device;
+use crate::bytes::{os, words};
+use crate::clang::{self, Command};
+use crate::error::{Error, Result};
+use crate::pass::link::Link;
+use crate::pass::{Compiled, Embedded};
+use crate::toolchain;
+
+/// An OpenCL extension, the SPIR-V extension that it allows, and the first translator to know that.
+const EXTENSIONS: [(&str, &str, u32); 12] = [
+    ("cl_ext_float_atomics", "SPV_EXT_shader_atomic_float_add", 15),
+    ("cl_ext_float_atomics", "SPV_EXT_shader_atomic_float_min_max", 15),
+    ("cl_ext_float_atomics", "SPV_EXT_shader_atomic_float16_add", 18),
+    ("cl_intel_subgroups", "SPV_INTEL_subgroups", 15),
+    ("cl_khr_expect_assume", "SPV_KHR_expect_assume", 15),
+    ("cl_khr_extended_bit_ops", "SPV_KHR_bit_instructions", 15),
+    ("cl_khr_integer_dot_product", "SPV_KHR_integer_dot_product", 15),
+    ("cl_khr_kernel_clock", "SPV_KHR_shader_clock", 19),
+    ("cl_khr_spirv_linkonce_odr", "SPV_KHR_linkonce_odr", 15),
+    ("cl_khr_spirv_no_integer_wrap_decoration", "SPV_KHR_no_integer_wrap_decoration", 15),
+    ("cl_khr_subgroup_rotate", "SPV_KHR_subgroup_rotate", 15),
+    ("cl_khr_work_group_uniform_arithmetic", "SPV_KHR_uniform_group_instructions", 15),
+];
+
+pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
+    let Compile { cx, options, source } = compile;
+    let (clang, translator) = toolchain::spirv::find()?;
+    let language = options.language(device)?;
+    let triple = if device.address_bits == 32 { "spir" } else { "spir64" };
+    let mut args = words![
+        format!("--target={triple}-unknown-unknown"),
+        "-c",
+        "-emit-llvm",
+        "-cl-kernel-arg-info"
+    ];
+    args.extend(words!["-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers"]);
+    args.extend(language.options.clone());
+    let (mut pass, tools) = compile.plan(&clang, "SPIR-V", args, language.macros.clone())?;
+
+    let args =
+        [translator_options(device, clang.version)?, words!["input", "-o", "output"]].concat();
+    pass.link = Some(Link::new(
+        &Command { program: translator.clone(), args },
+        "input".as_ref(),
+        "output".as_ref(),
+    ));
+    let tools = fatcc_engine::Key::new("tools")
+        .digest(tools)
+        .digest(clang::tools(cx, &[&translator]).unwrap_or_else(clang::unique_tools));
+    let header = std::fs::read_to_string(clang.resource_folder.join("include/opencl-c-base.h"))
+        .unwrap_or_default();
+    let mut compiled =
+        compile.run(&pass, tools.finish(), Embedded::Prelude(language.prelude(&header).as_bytes()));
+    if let Err(Error::Reported(_)) = compiled.output
+        && let missing @ [_, ..] = &language.missing_for(os(&fs_err::read(source)?))[..]
+    {
+        let cause = format!(
+            "{} did not compile, and may need {}, which the device lacks",
+            source.display(),
+            missing.join(" or ")
+        );
+        compiled.output =
+            Err(Error::user(cause, "choose another device with --device or --cl-device-info"));
+    }
+    Ok(compiled)
+}
+
+fn translator_options(device: &Device, release: u32) -> Result<Vec<OsString>> {
+    let Some(highest) = device.spirv else {
+        return Err(Error::user(
+            "the device takes no SPIR-V: CL_DEVICE_IL_VERSION names no version",
+            "use --mode=binary",
+        ));
+    };
+    let (major, minor) = highest.min(if release < 19 { (1, 4) } else { (1, 6) });
+    let allowed = EXTENSIONS.iter().filter(|&&(extension, _, first)| {
+        release >= first && device.extensions.contains(extension)
+    });
+    let list: String = allowed.map(|(_, name, _)| format!(",+{name}")).collect();
+    Ok(words![format!("--spirv-max-version={major}.{minor}"), format!("--spirv-ext=-all{list}")])
+}

@@ -1,0 +1,94 @@
+//! What CMake asks fatcc, directly and through fatcc's packages.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use fatcc_driver::{CompilerKind, Error, Installation, Result, installed_gpus, variable};
+
+use crate::install;
+
+/// Prints a `set` command for each fact that the packages need.
+pub fn print_facts(compiler: &Path) -> Result<()> {
+    let (found, kind) = Installation::around(compiler)?;
+    let runtime = found.runtime.clone().ok_or_else(|| {
+        Error::user(
+            format!("there is no libamdhip64.so under {}", found.hip_root.display()),
+            "install libamdhip64-dev, or set ROCM_PATH",
+        )
+    })?;
+    let ask = |args: &[&str]| {
+        let answer = Command::new(&found.clang)
+            .args(args)
+            .output()
+            .ok()
+            .filter(|answer| answer.status.success());
+        answer.map(|answer| OsStr::from_bytes(answer.stdout.trim_ascii()).to_owned())
+    };
+    let builtins = ask(&["-print-libgcc-file-name", "--rtlib=compiler-rt"])
+        .filter(|path| Path::new(path).is_file());
+    let takes_jobs = kind == CompilerKind::Fatcc
+        || ask(&["-parallel-jobs=1", "-fsyntax-only", "-xc++", "/dev/null"]).is_some();
+    let list = |words: Vec<OsString>| words.join(";".as_ref());
+    let switch = |on: bool| OsString::from(if on { "TRUE" } else { "FALSE" });
+    let rocm_path = found
+        .options
+        .iter()
+        .filter(|option| option.as_bytes().starts_with(b"--rocm-path="))
+        .cloned();
+    let facts: [(&str, OsString); 18] = [
+        ("version", found.hip_version.clone().unwrap_or_default().into()),
+        ("platform", "amd".into()),
+        ("runtime_name", "rocclr".into()),
+        ("language", "hip".into()),
+        ("definitions", "__HIP_PLATFORM_AMD__=1".into()),
+        (
+            "gpus",
+            variable("HCC_AMDGPU_TARGET").unwrap_or_else(|| installed_gpus().join(";").into()),
+        ),
+        ("hip_root", found.hip_root.clone().into()),
+        ("rocm_root", found.rocm_root.clone().into()),
+        ("include_folders", found.hip_root.join("include").into()),
+        ("runtime", runtime.into()),
+        ("builtins", builtins.unwrap_or_default()),
+        ("clang_root", found.clang_folder().parent().unwrap_or(Path::new("/")).into()),
+        ("clang_headers", found.clang_resources.join("include").into()),
+        ("clang_banner", ask(&["--version"]).unwrap_or_default()),
+        ("device_options", list(found.options.clone())),
+        ("link_options", list(["--hip-link".into()].into_iter().chain(rocm_path).collect())),
+        ("compiles_hip", switch(kind != CompilerKind::Other || compiler.ends_with("hipcc"))),
+        ("takes_parallel_jobs", switch(takes_jobs && kind != CompilerKind::Other)),
+    ];
+    let lines = facts.map(|(name, value)| {
+        [format!("set(_fatcc_{name} \"").as_bytes(), &escaped(&value), b"\")\n"].concat()
+    });
+    Ok(std::io::stdout().write_all(&lines.concat())?)
+}
+
+fn escaped(text: &OsStr) -> Vec<u8> {
+    text.as_bytes()
+        .iter()
+        .flat_map(|&byte| b"\\\"$".contains(&byte).then_some(b'\\').into_iter().chain([byte]))
+        .collect()
+}
+
+/// CMake learns from `-v -print-targets` where to look for the package `hip-lang`, and takes the
+/// first place that is named. A fatcc that is not installed lays its own out in the build folder.
+pub fn announce_package(args: &[OsString]) -> Result<()> {
+    if args != ["-v", "-print-targets"] || !Path::new("CMakeFiles").is_dir() {
+        return Ok(());
+    }
+    let prefix = match install::own_prefix()? {
+        Some(prefix) => prefix,
+        None => {
+            let prefix: PathBuf = std::path::absolute("CMakeFiles/fatcc")?;
+            install::link_into(&prefix).map(|()| prefix)?
+        }
+    };
+    Ok(std::io::stderr().write_all(
+        &[b"Found HIP installation: ", prefix.as_os_str().as_bytes(), b", by way of fatcc\n"]
+            .concat(),
+    )?)
+}
