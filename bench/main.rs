@@ -6,7 +6,9 @@ mod binaries;
 mod compile;
 mod link;
 mod measure;
+mod opencl;
 mod report;
+mod rtc;
 
 use std::process::ExitCode;
 
@@ -20,6 +22,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("rocprim", compile::rocprim),
     ("ggml", compile::ggml),
     ("link", link::link),
+    ("rtc", rtc::rtc),
+    ("opencl", opencl::opencl),
     ("binaries", binaries::binaries),
 ];
 

@@ -4,12 +4,14 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use fatbin::Data;
-use fatcc_engine::{Digest, Engine, Entry, Miss, Options, Sharing};
+use fatcc_engine::{Digest, Engine, Entry, Miss, Options, Sharing, locked};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::{Error, Result};
 use crate::headers::Sources;
 use crate::settings::{Settings, variable};
 
@@ -27,6 +29,8 @@ pub(crate) struct Context {
     pub echo: bool,
     explain: bool,
     colour: bool,
+    /// In a library, what would have been printed.
+    log: Option<Mutex<Vec<u8>>>,
 }
 
 /// One cacheable piece of work.
@@ -73,7 +77,32 @@ impl Context {
             echo: settings.echo,
             explain: settings.explain,
             colour,
+            log: None,
         }
+    }
+
+    /// Does `work` without printing, and returns its result and its messages.
+    pub fn quietly<T>(name: &str, work: impl FnOnce(&Self) -> Result<T>) -> (Option<T>, String) {
+        let cx = Settings::from_environment()
+            .map(|settings| Self::new(&settings, Sharing::Machine, None, Some(false)));
+        let (result, log) = match cx {
+            Ok(mut cx) => {
+                cx.log = Some(Mutex::default());
+                let result = work(&cx);
+                let log = cx.log.take().map(|log| std::mem::take(&mut *locked(&log)));
+                let _ = cx.engine.finish(name);
+                (result, log.unwrap_or_default())
+            }
+            Err(error) => (Err(error), Vec::new()),
+        };
+        let mut log = String::from_utf8_lossy(&log).into_owned();
+        if let Some(error) =
+            result.as_ref().err().filter(|error| !matches!(error, Error::Reported(_)))
+        {
+            log += &format!("error: {error}\n");
+            log.extend(error.remedy().map(|remedy| format!("hint: {remedy}\n")));
+        }
+        (result.ok(), log)
     }
 
     /// Saves the statistics and the timeline of a command that has ended.
@@ -139,6 +168,9 @@ impl Context {
 
     /// Prints a tool's messages, which are always kept in colour.
     pub fn print(&self, messages: &[u8]) {
+        if let Some(log) = &self.log {
+            return locked(log).extend(crate::messages::without_colour(messages));
+        }
         let _ = match self.colour {
             true => std::io::stderr().write_all(messages),
             false => std::io::stderr().write_all(&crate::messages::without_colour(messages)),

@@ -56,7 +56,8 @@ impl Job {
     pub(crate) fn capture(&self) -> io::Result<Finished> {
         let mut command = self.command(Stdio::null)?;
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        supervise(&mut command, Child::wait_with_output).map_err(|error| self.cannot_run(error))
+        crate::as_parent(|| supervise(&mut command, Child::wait_with_output))
+            .map_err(|error| self.cannot_run(error))
     }
 
     /// Runs the job on this process's own streams.

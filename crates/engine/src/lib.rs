@@ -6,6 +6,7 @@
 mod cache;
 mod digest;
 mod engine;
+mod guest;
 mod inputs;
 mod job;
 mod lock;
@@ -22,6 +23,7 @@ mod trace;
 pub use cache::{Cache, Entry, Miss};
 pub use digest::{Digest, Key};
 pub use engine::{Engine, Options, Slot, allow_many_open_files, locked};
+pub use guest::{as_parent, survive_forks};
 pub use inputs::{InputFile, Inputs, Role};
 pub use job::{Environment, Finished, Job};
 pub use lock::Lock;

@@ -4,13 +4,15 @@
 //! file behind, and is freed however its holder ends. A waiter connects to the name and wakes when
 //! the connection is dropped, so it can wait for whichever of several locks comes free first.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::Mutex;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::digest::Digest;
+use crate::engine::locked;
 
 /// A holder that is suspended, or is another user, is passed over by moving to the next name.
 const NAMES_PER_LOCK: usize = 8;
@@ -21,7 +23,19 @@ const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 /// Held until dropped. These locks only save work, so where sockets are refused, all are granted.
 pub struct Lock {
-    _socket: Option<OwnedFd>,
+    socket: Option<OwnedFd>,
+}
+
+/// The sockets of the locks that this process holds, which a forked child must close.
+pub(crate) static SOCKETS: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let mut sockets = locked(&SOCKETS);
+        if let Some(socket) = self.socket.take() {
+            sockets.retain(|&other| other != socket.as_raw_fd());
+        }
+    }
 }
 
 enum Attempt {
@@ -62,11 +76,13 @@ fn attempt(name: Digest) -> Attempt {
         let name = format!("fatcc/{}/{name:.32}/{index}", user.as_raw());
         let address = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let mut sockets = locked(&SOCKETS);
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
         match net::bind(&socket, &address) {
             Ok(()) => {
                 net::listen(&socket, i32::MAX)?;
-                return Ok(Some(Attempt::Taken(Lock { _socket: Some(socket) })));
+                sockets.push(socket.as_raw_fd());
+                return Ok(Some(Attempt::Taken(Lock { socket: Some(socket) })));
             }
             Err(Errno::ADDRINUSE) => {}
             Err(error) => return Err(error),
@@ -81,7 +97,7 @@ fn attempt(name: Digest) -> Attempt {
         Ok((!ignored).then_some(Attempt::Busy(Some(socket))))
     };
     let first = (0..NAMES_PER_LOCK).find_map(|index| try_name(index).transpose());
-    first.and_then(Result::ok).unwrap_or(Attempt::Taken(Lock { _socket: None }))
+    first.and_then(Result::ok).unwrap_or(Attempt::Taken(Lock { socket: None }))
 }
 
 fn is_suspended(pid: i32) -> bool {

@@ -39,14 +39,23 @@ pub fn clean_up_on_signals() -> io::Result<()> {
 }
 
 /// As under `nohup`.
-#[allow(unsafe_code)]
 fn is_ignored(signal: i32) -> bool {
+    action_for(signal).sa_sigaction == libc::SIG_IGN
+}
+
+#[allow(unsafe_code)]
+pub(crate) fn action_for(signal: i32) -> libc::sigaction {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
     }
+}
+
+/// Keeps other threads from starting children and making temporary files, until it is dropped.
+pub(crate) fn freeze() -> impl Sized + 'static {
+    (locked(&CHILDREN), locked(&TEMPORARIES))
 }
 
 fn end_by(signal: i32) {

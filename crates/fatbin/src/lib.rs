@@ -27,6 +27,7 @@ pub mod bundled_object;
 pub mod choice;
 mod code_object;
 pub mod compressed;
+pub mod constants;
 mod data;
 mod elf;
 mod entry_id;

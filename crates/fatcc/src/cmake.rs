@@ -8,6 +8,8 @@ use std::process::Command;
 
 use fatcc_driver::{CompilerKind, Error, Installation, Result, installed_gpus, variable};
 
+use fatcc_engine::{Digest, Lock};
+
 use crate::install;
 
 /// Prints a `set` command for each fact that the packages need.
@@ -75,20 +77,28 @@ fn escaped(text: &OsStr) -> Vec<u8> {
 }
 
 /// CMake learns from `-v -print-targets` where to look for the package `hip-lang`, and takes the
-/// first place that is named. A fatcc that is not installed lays its own out in the build folder.
+/// first place that is named.
 pub fn announce_package(args: &[OsString]) -> Result<()> {
-    if args != ["-v", "-print-targets"] || !Path::new("CMakeFiles").is_dir() {
+    let Some(prefix) = (args == ["-v", "-print-targets"]).then(package_prefix).flatten() else {
         return Ok(());
-    }
-    let prefix = match install::own_prefix()? {
-        Some(prefix) => prefix,
-        None => {
-            let prefix: PathBuf = std::path::absolute("CMakeFiles/fatcc")?;
-            install::link_into(&prefix).map(|()| prefix)?
-        }
     };
     Ok(std::io::stderr().write_all(
         &[b"Found HIP installation: ", prefix.as_os_str().as_bytes(), b", by way of fatcc\n"]
             .concat(),
     )?)
+}
+
+/// A fatcc that is not installed keeps its packages with the user's data: build folders remember
+/// the place, so it must outlast the cache.
+fn package_prefix() -> Option<PathBuf> {
+    if let Some(prefix) = install::own_prefix().ok()? {
+        return Some(prefix);
+    }
+    let data = variable("XDG_DATA_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(Path::new(&variable("HOME")?).join(".local/share")))?;
+    let program = Digest::of(std::env::current_exe().ok()?.as_os_str().as_bytes());
+    let prefix = data.join(format!("fatcc/{program:.12}"));
+    let _turn = Lock::take_any(&[program]);
+    install::link_into(&prefix).ok().map(|()| prefix)
 }

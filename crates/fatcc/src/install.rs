@@ -113,6 +113,7 @@ pub fn link_into(prefix: &Path) -> Result<()> {
 
 pub fn run(prefix: &Path, mut command: clap::Command) -> Result<()> {
     let mut tree = essentials(Item::Program(fs_err::read(std::env::current_exe()?)?));
+    let has_hiprtc = add_hiprtc(&mut tree)?;
     tree.insert(
         "share/doc/fatcc/LICENSE".into(),
         Item::File(include_str!("../../../LICENSE").into()),
@@ -137,11 +138,43 @@ pub fn run(prefix: &Path, mut command: clap::Command) -> Result<()> {
     let stand_ins = prefix.join(STAND_IN_FOLDER);
     let mut out = std::io::stdout();
     writeln!(out, "Installed {}", prefix.join("bin/fatcc").display())?;
+    if !has_hiprtc {
+        writeln!(out, "libhiprtc.so was not beside this program, and is left out")?;
+    }
     Ok(writeln!(
         out,
         "To have it answer to hipcc, clang++ and the other names, put {} on PATH",
         stand_ins.display()
     )?)
+}
+
+/// Whether the library was found: beside this program, or in its prefix.
+fn add_hiprtc(tree: &mut Tree) -> Result<bool> {
+    const LIBRARY: &str = "lib/fatcc/libhiprtc.so";
+    let beside = std::env::current_exe()?.with_file_name("libhiprtc.so");
+    let Ok(library) = std::fs::read(own_prefix()?.map_or(beside, |prefix| prefix.join(LIBRARY)))
+    else {
+        return Ok(false);
+    };
+    tree.insert(LIBRARY.into(), Item::File(library));
+    tree.extend(
+        (5..=7).map(|version| (format!("{LIBRARY}.{version}"), Item::Link("libhiprtc.so".into()))),
+    );
+    let description = format!(
+        "libdir=${{pcfiledir}}/../fatcc\n\nName: fatcc-hiprtc\nDescription: Compiles HIP kernels at run time\nVersion: {}\n\
+         Cflags: -D__HIP_PLATFORM_AMD__\nLibs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lhiprtc\n",
+        env!("CARGO_PKG_VERSION")
+    );
+    let texts = [
+        ("lib/pkgconfig/hiprtc.pc", &*description),
+        (
+            "lib/cmake/hiprtc/hiprtc-config.cmake",
+            include_str!("../../../cmake/hiprtc/hiprtc-config.cmake"),
+        ),
+        ("lib/cmake/hiprtc/hiprtc-config-version.cmake", VERSION_FILE),
+    ];
+    tree.extend(texts.map(|(name, text)| (name.into(), Item::File(text.into()))));
+    Ok(true)
 }
 
 /// Checks every place first, so that a refusal changes nothing.
@@ -173,7 +206,7 @@ fn lay_out(prefix: &Path, tree: &Tree) -> Result<()> {
         );
         return Err(Error::user(cause, "move them away, or choose another prefix"));
     }
-    for (name, item) in tree {
+    for (name, item) in tree.iter().filter(|(name, item)| present(name) != Some(item.digest())) {
         item.write(&prefix.join(name))?;
     }
     let is_inside = |name: &str| {

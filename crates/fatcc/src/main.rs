@@ -9,8 +9,10 @@ mod hipconfig;
 mod install;
 mod opencl;
 mod report;
+mod rtc_builtins;
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -69,8 +71,12 @@ enum Command {
     Doctor,
     /// Compile OpenCL C to SPIR-V, to a device's own binary, or for AMD GPUs
     Opencl(opencl::Args),
+    /// Write the header that kernels get when they are compiled at run time
+    RtcBuiltins(rtc_builtins::Args),
     /// Lay out fatcc, its CMake packages and its other names under a prefix
     Install { prefix: PathBuf },
+    #[command(hide = true)]
+    OpenclDevice { name: String },
     #[command(hide = true)]
     CmakeFacts {
         #[arg(long)]
@@ -148,6 +154,11 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) 
         Command::Opencl(args) => opencl::run(args, settings, sharing),
         Command::Install { prefix } => install::run(&prefix, Command::command()),
         Command::CmakeFacts { compiler } => cmake::print_facts(compiler.as_ref()),
+        Command::OpenclDevice { name } => {
+            Ok(std::io::stdout()
+                .write_all(fatcc_driver::describe_opencl_device(&name).as_bytes())?)
+        }
+        Command::RtcBuiltins(args) => rtc_builtins::run(&args, settings, sharing),
         Command::Doctor => doctor::run(settings),
     }
 }

@@ -15,7 +15,7 @@ use super::{identity, job};
 use crate::args::response;
 use crate::bytes::{Word, contains, os, words};
 use crate::context::{Context, Step};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::toolchain::{Compiler, STARTED_BY_FATCC};
 
 /// A plan made from clang's answer.
@@ -87,6 +87,18 @@ pub(crate) fn planned<T: Serialize + DeserializeOwned>(
         Err(Unrecordable(why)) => cx.explain(step, format_args!("not stored: {why}")),
     }
     Ok(Some(entry.value))
+}
+
+/// Prints why clang refuses `args`.
+pub(crate) fn refusal(cx: &Context, clang: &Compiler, args: Vec<OsString>) -> Error {
+    let said = job(cx, "clang".into(), &clang.path, [words!["-###"], args].concat()).and_then(
+        |mut job| {
+            job.environment = job.environment.with("TMPDIR", cx.engine.scratch_folder()?);
+            cx.engine.run(&job)
+        },
+    );
+    cx.print(&said.map(|finished| Listing::parse(&finished.stderr).messages).unwrap_or_default());
+    Error::user("clang refuses the options", "its message above says which")
 }
 
 fn ask(cx: &Context, clang: &Compiler, args: Vec<OsString>) -> Result<Option<Listing>> {

@@ -9,4 +9,4 @@ mod sources;
 pub(crate) use self::reading::{Dependency, Reading};
 pub(crate) use self::scan::{Include, Lead, Scan};
 pub(crate) use self::search::{SearchPath, folder_of};
-pub(crate) use self::sources::Sources;
+pub(crate) use self::sources::{Sources, has_word};

@@ -47,17 +47,17 @@ pub(crate) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    /// `unnamed_source` is the main file's text if that is not among `paths`.
+    /// `texts` are what was read from standard input or from memory, under which names.
     pub fn new(
         cx: &'a Context,
         cc1: &'a Cc1,
         search: &'a SearchPath,
         paths: Vec<PathBuf>,
-        unnamed_source: Option<&[u8]>,
+        texts: &[(&Path, &[u8])],
     ) -> Self {
         let mut unnamed = vec![(PathBuf::from("."), scan_options(cc1))];
         unnamed
-            .extend(unnamed_source.map(|text| (folder_of(cc1.input()).to_owned(), Scan::of(text))));
+            .extend(texts.iter().map(|(name, text)| (folder_of(name).to_owned(), Scan::of(text))));
         let describe = |path: PathBuf| {
             let is_system = search.is_system(&path) && path != spelling(cc1.input());
             let source = cx.sources.get(cx.engine.epoch(), &path);
@@ -69,8 +69,10 @@ impl<'a> Reading<'a> {
                 source,
             )
         };
-        let unnamed_digest =
-            cc1.add_to(Key::new("unnamed")).bytes(unnamed_source.unwrap_or_default()).finish();
+        let unnamed_digest = texts
+            .iter()
+            .fold(cc1.add_to(Key::new("unnamed")), |key, (_, text)| key.bytes(text))
+            .finish();
         let files = paths.into_iter().map(describe).collect();
         let mut reading = Self { cx, cc1, search, files, unnamed, unnamed_digest };
         reading.claim_neighbours();

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use super::lexer::{Lexer, Token, logical_lines};
 use crate::bytes::{contains, os};
 
+const PASTES: &str = "may paste the name of a built-in macro together";
 const BACK_END_WARNINGS: [&str; 6] = [
     "-Wpass-failed",
     "-Wframe-larger-than",
@@ -121,9 +122,12 @@ impl<'a> Scanner<'a> {
                 scan.asks_about_main_file = true
             }
             Token::Identifier(
-                b"__has" | b"__has_" | b"__has_inc" | b"_has_include" | b"__TIME" | b"TIME__"
-                | b"__DATE" | b"DATE__",
-            ) => scan.opaque = Some("may paste the name of a built-in macro together"),
+                b"__has_inc" | b"_has_include" | b"__TIME" | b"TIME__" | b"__DATE" | b"DATE__",
+            ) => scan.opaque = Some(PASTES),
+            // The C++ library pastes its own names onto this one, in the same macro.
+            Token::Identifier(b"__has_") if self.lexer.peek() != Some(Token::Hash) => {
+                scan.opaque = Some(PASTES)
+            }
             Token::Identifier(b"incbin") => scan.assembler_reads_files = true,
             Token::Identifier(b"push_macro") => scan.pushed_macros += 1,
             Token::Identifier(b"pop_macro") => scan.pushed_macros -= 1,

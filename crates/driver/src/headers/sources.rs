@@ -43,13 +43,15 @@ impl Sources {
             return Ok(answer);
         }
         let text = fs::read(path)?;
-        let answer = names.iter().any(|name| {
-            memchr::memmem::find_iter(&text, name).any(|start| {
-                let neighbours = [text[..start].last(), text.get(start + name.len())];
-                !neighbours.into_iter().flatten().any(|&byte| is_identifier_byte(byte))
-            })
-        });
+        let answer = names.iter().any(|name| has_word(&text, name));
         locked(&self.mentions).insert(question, answer);
         Ok(answer)
     }
+}
+
+pub(crate) fn has_word(text: &[u8], word: &[u8]) -> bool {
+    memchr::memmem::find_iter(text, word).any(|start| {
+        let neighbours = [text[..start].last(), text.get(start + word.len())];
+        !neighbours.into_iter().flatten().any(|&byte| is_identifier_byte(byte))
+    })
 }

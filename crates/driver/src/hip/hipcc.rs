@@ -14,13 +14,10 @@ use crate::settings::variable;
 /// The options for one source that go before the user's.
 pub(super) fn source_options(invocation: &Invocation, input: &Input) -> Vec<OsString> {
     let Invocation { request, toolchain, .. } = invocation;
-    let release = || {
-        let version = matches!(request.persona, Persona::InstalledHipcc(_))
-            .then(|| toolchain.hip_version())??;
-        let mut numbers = version.split('.').map(str::parse::<u32>);
-        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    let is_before = |first| {
+        matches!(request.persona, Persona::InstalledHipcc(_))
+            && toolchain.hip_release().is_some_and(|release| release < first)
     };
-    let is_before = |first| release().is_some_and(|release| release < first);
     let mut options = Vec::new();
     if !input.is_hip() || !request.persona.is_hipcc() {
         return options;

@@ -19,6 +19,7 @@ use std::path::Path;
 use fatbin::{Data, archive};
 use fatcc_engine::{Sharing, in_order, write_output};
 
+pub(crate) use self::assemble::link_code;
 pub use self::assemble::{Assembly, Form, assemble};
 use self::invocation::Invocation;
 use self::source::Source;

@@ -4,8 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Result};
 
 const MAX_FILE_LEN: u64 = 1 << 20;
@@ -13,7 +11,7 @@ const MAX_FILE_LEN: u64 = 1 << 20;
 /// The major and minor number.
 pub(super) type Version = (u32, u32);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct Device {
     pub name: Option<String>,
     pub address_bits: u32,

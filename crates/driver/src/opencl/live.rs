@@ -2,19 +2,22 @@
 
 #![allow(unsafe_code, reason = "calls a C library")]
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
-use fatcc_engine::{Entry, Environment, Key, Recorder};
+use fatcc_engine::{Entry, Environment, Job, Key, Recorder};
 use libloading::{Library, Symbol};
 
-use super::device::{Device, Facts};
+use super::device::{Facts, names};
+use crate::bytes::words;
 use crate::context::{Context, Step};
 use crate::error::{Error, Result};
 
 type Handle = *mut c_void;
 
+const QUERY_COMMAND: &str = "opencl-device";
 const ALL_TYPES: u64 = 0xffff_ffff;
 const TEXTS: [(&str, u32); 4] =
     [("NAME", 0x102b), ("VERSION", 0x102f), ("EXTENSIONS", 0x1030), ("IL_VERSION", 0x105b)];
@@ -132,9 +135,9 @@ pub(super) fn choose(wanted: &str) -> Result<LiveDevice> {
     Ok(devices.swap_remove(index))
 }
 
-/// The live device of exactly this name. Starting the drivers takes longer than a compile, so the
-/// answer is kept until they change or the machine starts again.
-pub(super) fn described(cx: &Context, name: &str) -> Option<Device> {
+/// The features of the live device of exactly this name. Starting the drivers takes longer than a
+/// compile, so the answer is kept until they change or the machine starts again.
+pub(super) fn features_of(cx: &Context, name: &str) -> Option<BTreeSet<String>> {
     let step = Step { subject: name, kind: "device query" };
     let prefixes =
         ["OCL_", "OPENCL_", "POCL_", "RUSTICL_", "CUDA_", "GPU_", "ROCR_", "HSA_", "ZE_", "LD_"];
@@ -145,14 +148,20 @@ pub(super) fn described(cx: &Context, name: &str) -> Option<Device> {
     if let Some(entry) = cx.recall(step, key) {
         return entry.value;
     }
-    let found = all().unwrap_or_default().into_iter().find(|device| device.name() == name);
-    let value = found.and_then(|device| device.facts.device().ok());
-
-    let mapped = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let libraries = mapped
-        .lines()
-        .filter(|line| line.contains(".so"))
-        .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+    // In a process of its own, a driver that crashes does not take the compile with it.
+    let args = words![QUERY_COMMAND, "--", name];
+    let job = Job {
+        name: step.to_string(),
+        program: std::env::current_exe().ok()?,
+        args,
+        environment: Environment::inherited(),
+        stdin: None,
+    };
+    let answer = cx.engine.run(&job).ok().filter(|answer| answer.status.success())?;
+    let answer = String::from_utf8_lossy(&answer.stdout);
+    let value = answer.lines().find_map(|line| names(line.strip_prefix("features")?));
+    let libraries =
+        answer.lines().filter_map(|line| line.strip_prefix("library ")).map(PathBuf::from);
     let vendors =
         std::env::var_os("OCL_ICD_VENDORS").map_or("/etc/OpenCL/vendors".into(), PathBuf::from);
     let listed =
@@ -171,6 +180,25 @@ pub(super) fn described(cx: &Context, name: &str) -> Option<Device> {
         );
     }
     value
+}
+
+/// What fatcc prints when it is started with [`QUERY_COMMAND`]: the features of the device of this
+/// name, if there is one, and the libraries that the drivers consist of.
+pub fn describe_opencl_device(name: &str) -> String {
+    let found = all().unwrap_or_default().into_iter().find(|device| device.name() == name);
+    let features = found.map(|device| {
+        format!(
+            "features {}\n",
+            device.facts.get("CL_DEVICE_OPENCL_C_FEATURES").unwrap_or_default()
+        )
+    });
+    let mapped = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let libraries: BTreeSet<&str> = mapped
+        .lines()
+        .filter(|line| line.contains(".so"))
+        .filter_map(|line| line.get(line.find('/')?..))
+        .collect();
+    features.into_iter().chain(libraries.iter().map(|path| format!("library {path}\n"))).collect()
 }
 
 impl LiveDevice {

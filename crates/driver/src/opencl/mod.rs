@@ -12,6 +12,7 @@ use fatbin::{Data, bundle};
 use fatcc_engine::{Digest, Sharing, side_by_side, write_output};
 
 use self::device::{Device, Facts};
+pub use self::live::describe_opencl_device;
 use self::options::BuildOptions;
 use crate::args::Request;
 use crate::bytes::{Word, joined, words};
@@ -104,7 +105,7 @@ impl OpenCl {
         } else if device.features.is_none() && compile.options.standard(device.version)?.1 >= (3, 0)
         {
             device.features =
-                device.name.as_ref().and_then(|name| live::described(compile.cx, name)?.features);
+                device.name.as_ref().and_then(|name| live::features_of(compile.cx, name));
         }
         Ok(device)
     }
@@ -158,14 +159,7 @@ impl Compile<'_> {
         let recognise = |listing: &_| Plan::recognise(listing, clang.version);
         let Some(DryRun { plan, tools }) = clang::planned(self.cx, name, clang, &args, recognise)?
         else {
-            let refusal = self.cx.engine.run(&clang::job(
-                self.cx,
-                "clang".into(),
-                &clang.path,
-                [words!["-fsyntax-only"], args].concat(),
-            )?)?;
-            self.cx.print(&refusal.stderr);
-            return Err(Error::user("clang refuses the build options", "see its message above"));
+            return Err(clang::refusal(self.cx, clang, args));
         };
         let mut plan = plan.map_err(|reason| {
             Error::user(

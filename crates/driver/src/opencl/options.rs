@@ -160,6 +160,9 @@ impl BuildOptions {
         let list: String = known.map(|name| format!(",+{name}")).collect();
         let mut options =
             words![format!("-cl-std={standard}"), "-Xclang", format!("-cl-ext=-all{list}")];
+        // A warning until clang 22, and in the compilers of OpenCL drivers.
+        let is_strict = self.others.iter().any(|option| option == "-Werror");
+        options.extend((!is_strict).then(|| "-Wno-error=incompatible-pointer-types".into()));
         // The optimiser would have inlined a plain `inline` function, which has no definition of its own.
         options.extend((!standard.contains('+')).then(|| "-fgnu89-inline".into()));
         let mut macros: Vec<OsString> =

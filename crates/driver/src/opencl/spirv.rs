@@ -7,13 +7,14 @@ use std::ffi::OsString;
 
 use super::Compile;
 use super::device::Device;
-use crate::bytes::{os, words};
+use crate::bytes::{Word, os, words};
 use crate::clang::{self, Command};
 use crate::error::{Error, Result};
 use crate::pass::link::Link;
-use crate::pass::{Compiled, Embedded};
+use crate::pass::{Compiled, Embedded, VirtualFile};
 use crate::toolchain;
 
+const PRELUDE: &str = "/fatcc/device.h";
 /// An OpenCL extension, the SPIR-V extension that it allows, and the first translator to know that.
 const EXTENSIONS: [(&str, &str, u32); 12] = [
     ("cl_ext_float_atomics", "SPV_EXT_shader_atomic_float_add", 15),
@@ -44,6 +45,9 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
     args.extend(words!["-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers"]);
     args.extend(language.options.clone());
     let (mut pass, tools) = compile.plan(&clang, "SPIR-V", args, language.macros.clone())?;
+    // spirv-val refuses the translator's debug information.
+    pass.cc1 = pass.cc1.without(|option| option.name.begins("-debug-info-kind="));
+    pass.cc1 = pass.cc1.with_first(words!["-include", PRELUDE]);
 
     let args =
         [translator_options(device, clang.version)?, words!["input", "-o", "output"]].concat();
@@ -57,8 +61,8 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
         .digest(clang::tools(cx, &[&translator]).unwrap_or_else(clang::unique_tools));
     let header = std::fs::read_to_string(clang.resource_folder.join("include/opencl-c-base.h"))
         .unwrap_or_default();
-    let mut compiled =
-        compile.run(&pass, tools.finish(), Embedded::Prelude(language.prelude(&header).as_bytes()));
+    let prelude = [VirtualFile { path: PRELUDE.into(), text: language.prelude(&header).into() }];
+    let mut compiled = compile.run(&pass, tools.finish(), Embedded::Files(&prelude));
     if let Err(Error::Reported(_)) = compiled.output
         && let missing @ [_, ..] = &language.missing_for(os(&fs_err::read(source)?))[..]
     {

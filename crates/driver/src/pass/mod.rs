@@ -6,6 +6,7 @@ pub(crate) mod link;
 pub(crate) mod plan;
 mod runner;
 mod trust;
+mod virtual_files;
 
 use std::path::Path;
 
@@ -14,6 +15,7 @@ use fatcc_engine::{Artifact, Digest, Entry, Key};
 pub(crate) use self::failures::Failures;
 use self::plan::Pass;
 use self::runner::Runner;
+pub(crate) use self::virtual_files::VirtualFile;
 use crate::clang;
 use crate::context::{Context, Step};
 use crate::error::{Error, Result};
@@ -37,8 +39,7 @@ pub(crate) enum Embedded<'a> {
     Nothing,
     Placeholder,
     FatBinary(&'a Artifact),
-    /// Text to read before the source. It must include nothing.
-    Prelude(&'a [u8]),
+    Files(&'a [VirtualFile]),
 }
 
 pub(crate) const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
@@ -78,7 +79,9 @@ fn key(unit: Unit, pass: &Pass, embedded: Embedded) -> Digest {
     let key = match embedded {
         Embedded::Nothing => key,
         Embedded::Placeholder => key.bytes(PLACEHOLDER),
-        Embedded::Prelude(text) => key.bytes(text),
+        Embedded::Files(files) => {
+            files.iter().fold(key, |key, file| key.text(&file.path).bytes(&file.text))
+        }
         Embedded::FatBinary(fat_binary) => key.digest(fat_binary.digest()),
     };
     let shows_folder = pass.cc1.has("-fdiagnostics-absolute-paths");

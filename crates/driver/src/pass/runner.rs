@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fatcc_engine::{Artifact, Digest, Entry, Finished, Inputs, Recorder, Role, Unrecordable};
 
 use super::back_end::{BackEnd, Generated};
-use super::{Compiled, Embedded, PLACEHOLDER, Unit, trust};
+use super::{Compiled, Embedded, PLACEHOLDER, Unit, VirtualFile, trust, virtual_files};
 use crate::bytes::{Word, replace, words};
 use crate::clang::{self, Cc1};
 use crate::context::Step;
@@ -15,7 +15,7 @@ use crate::depfile;
 use crate::error::{Error, Result};
 use crate::headers::{Dependency, Reading, Scan, SearchPath};
 use crate::pass::plan::Pass;
-use crate::precompiled::{Site, Stack};
+use crate::precompiled::{BUILTINS, Site, Stack};
 
 /// How an attempt can end without a result.
 pub(super) enum Stop {
@@ -46,25 +46,22 @@ pub(super) struct Runner<'a> {
     pub cc1: Cc1,
     search: SearchPath,
     stdin_text: Option<Vec<u8>>,
-    prelude: Option<PathBuf>,
+    virtual_files: &'a [VirtualFile],
+    overlay: Vec<OsString>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(
         unit: Unit<'a>,
         pass: &'a Pass,
-        embedded: Embedded,
+        embedded: Embedded<'a>,
         subject: String,
         key: Digest,
     ) -> Result<Self> {
-        let prelude = match embedded {
-            Embedded::Prelude(text) => {
-                Some(unit.cx.scratch_file("prelude.h", &text.to_vec().into())?)
-            }
-            _ => None,
-        };
+        let virtual_files = if let Embedded::Files(files) = embedded { files } else { &[] };
+        let overlay = virtual_files::options(unit.cx, virtual_files)?;
         let embedded = match embedded {
-            Embedded::Nothing | Embedded::Prelude(_) => None,
+            Embedded::Nothing | Embedded::Files(_) => None,
             Embedded::FatBinary(fat_binary) => Some(fat_binary.path().to_owned()),
             Embedded::Placeholder => {
                 Some(unit.cx.scratch_file("placeholder", &PLACEHOLDER.to_vec().into())?)
@@ -82,7 +79,8 @@ impl<'a> Runner<'a> {
             search: SearchPath::of(&cc1),
             cc1,
             stdin_text,
-            prelude,
+            virtual_files,
+            overlay,
         })
     }
 
@@ -122,6 +120,13 @@ impl<'a> Runner<'a> {
         })
     }
 
+    fn builtins(&self) -> Option<&[u8]> {
+        self.virtual_files
+            .iter()
+            .find(|file| file.path == Path::new(BUILTINS))
+            .map(|file| &file.text[..])
+    }
+
     fn precompiled_headers(&self) -> Result<Stack> {
         let Unit { cx, tools, hip_root, .. } = self.unit;
         // Assembly and IR would show the order of functions that the linker then drops.
@@ -139,30 +144,47 @@ impl<'a> Runner<'a> {
                 .map(|source| source.scan.lead.clone())
                 .unwrap_or_default(),
         };
-        Site { cx, subject: &self.subject, tools, hip_root, cc1: &self.cc1, search: &self.search }
-            .stack(&lead)
+        Site {
+            cx,
+            subject: &self.subject,
+            tools,
+            hip_root,
+            cc1: &self.cc1,
+            search: &self.search,
+            builtins: self.builtins(),
+        }
+        .stack(&lead)
     }
 
     fn attempt(&self, stack: &Stack) -> Attempt<Compiled> {
         let cx = self.unit.cx;
         let folder = cx.engine.scratch_folder()?;
         // Unoptimised code is quick to generate, and the host's changes with nearly every edit.
+        // A kernel that is compiled at run time has no host code to edit.
         let splits = self.cc1.is_device()
+            && self.builtins().is_none()
             && self.cc1.is_optimised()
             && (cx.has_cache() || !stack.is_empty());
         let (name, command) = match splits {
             true => ("front end", stack.apply(&self.cc1).front_end_only()),
             false => ("compile", stack.apply(&self.cc1)),
         };
-        let command = command
-            .with_first(self.prelude.iter().flat_map(|path| words!["-include", path]).collect());
         let [first, listed] = ["first", "listed"].map(|name| folder.join(name));
         let mut messages =
             self.run_on_source(name, &command.with(clang::list_headers(&listed)), &first, stack)?;
 
         let mut files = stack.other_files(depfile::parse(&fs_err::read(listed)?));
-        files.retain(|file| Some(file) != self.prelude.as_ref());
-        let reading = Reading::new(cx, &self.cc1, &self.search, files, self.stdin_text.as_deref());
+        let is_virtual = |path: &Path| {
+            self.virtual_files
+                .iter()
+                .any(|file| virtual_files::normal(&file.path) == virtual_files::normal(path))
+        };
+        files.retain(|file| !is_virtual(file));
+        let stdin = self.stdin_text.iter().map(|text| (self.cc1.input(), &text[..]));
+        let unnamed: Vec<_> = stdin
+            .chain(self.virtual_files.iter().map(|file| (&*file.path, &file.text[..])))
+            .collect();
+        let reading = Reading::new(cx, &self.cc1, &self.search, files, &unnamed);
         unless(trust::doubt_in_files(stack, &reading))?;
         let named_files = self.named_files();
         let generated = if splits {
@@ -250,7 +272,8 @@ impl<'a> Runner<'a> {
         output: &Path,
         stack: &Stack,
     ) -> Attempt<Vec<u8>> {
-        let finished = self.run_tool(name, command.program(), command.args(output))?;
+        let args = command.clone().with(self.overlay.clone()).args(output);
+        let finished = self.run_tool(name, command.program(), args)?;
         if let Err(error) =
             Error::unless_success(&format!("clang, for {},", self.subject), finished.status)
         {

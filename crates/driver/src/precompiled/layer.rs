@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::common::{self, BuiltIn, Foundation};
 use super::guard;
 use super::prefix::Prefix;
-use super::stack::{MAIN_FILE, Stack, is_wrapper};
+use super::stack::{MAIN_FILE, Stack, WRAPPER};
 use super::{Site, first_line};
 use crate::bytes::{Word, joined, os, words};
 use crate::clang::{self, Cc1, Class};
@@ -65,7 +65,7 @@ impl Recipe<'_> {
     pub fn options(&self) -> Cc1 {
         let unwanted = |option: &clang::Cc1Option| match option.class {
             Class::UnitName | Class::FatBinary | Class::Library | Class::Action => true,
-            Class::ForcedInclude => !is_wrapper(option),
+            Class::ForcedInclude => option.value() != WRAPPER,
             Class::Macro => self.pending_macros.iter().any(|name| name == option.macro_name()),
             _ => {
                 self.depth == Depth::Common
@@ -188,7 +188,8 @@ impl Recipe<'_> {
         };
         let mut files = below.other_files(depfile::parse(&listed));
         files.retain(|file| !file.ends_with("<stdin>") && !file.ends_with("-"));
-        let reading = Reading::new(cx, &options, search, files, Some(&self.prefix.text));
+        let reading =
+            Reading::new(cx, &options, search, files, &[(options.input(), &self.prefix.text)]);
         let mut refusal = match finished.stderr.is_empty() {
             true => self.refusal_by_text(&reading),
             false => Some(format!("it has something to say: {}", first_line(&finished.stderr))),

@@ -18,13 +18,13 @@ use fatcc_engine::Digest;
 use self::demand::Growth;
 use self::layer::{Depth, Recipe};
 use self::prefix::Prefix;
-pub(crate) use self::stack::Stack;
 use self::stack::is_wrapper;
+pub(crate) use self::stack::{BUILTINS, Stack};
 use crate::bytes::{Word, contains};
 use crate::clang::{Cc1, Class, Effect};
 use crate::context::{Context, Step};
 use crate::error::Result;
-use crate::headers::{Include, Lead, SearchPath};
+use crate::headers::{Include, Lead, SearchPath, has_word};
 use crate::messages::without_colour;
 
 const RUNTIME: &[u8] = b"#include <hip/hip_runtime.h>\n";
@@ -37,6 +37,8 @@ pub(crate) struct Site<'a> {
     pub hip_root: Option<&'a Path>,
     pub cc1: &'a Cc1,
     pub search: &'a SearchPath,
+    /// The text of [`BUILTINS`], if the pass includes that.
+    pub builtins: Option<&'a [u8]>,
 }
 
 impl Site<'_> {
@@ -51,6 +53,9 @@ impl Site<'_> {
         let header_shows = self.header_shows();
         if !header_shows && !self.cx.has_cache() {
             return Ok(Stack::default());
+        }
+        if let Some(text) = self.builtins {
+            return self.builtins_layer(text);
         }
         let forced = cc1.of_class(Class::ForcedInclude).filter(|option| !is_wrapper(option));
         let forced = forced
@@ -108,6 +113,27 @@ impl Site<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// The text is preprocessed, so a macro matters to it only if its name stands there.
+    fn builtins_layer(&self, text: &[u8]) -> Result<Stack> {
+        let names = self.cc1.of_class(Class::Macro).map(|option| option.macro_name());
+        let pending_macros: Vec<_> =
+            names.filter(|name| !has_word(text, name)).map(<[u8]>::to_vec).collect();
+        let (below, prefix) = (Stack::default(), Prefix { text: text.into(), ..Prefix::default() });
+        let layer = Recipe {
+            site: self,
+            depth: Depth::Toolchain,
+            below: &below,
+            prefix: &prefix,
+            pending_macros: &pending_macros,
+        }
+        .cached_or_built()?;
+        if let Some(why) = &layer.value.refusal {
+            self.explain_refusal(&prefix, why);
+            return Ok(below);
+        }
+        Ok(below.and(layer, pending_macros))
     }
 
     fn add_project_layer(&self, base: Stack, cuts: &[Prefix]) -> Result<Stack> {

@@ -16,7 +16,9 @@ use crate::prefix_map;
 /// The name of the file that a layer is compiled from. It exists only in clang's view.
 pub(super) const MAIN_FILE: &str = ".fatcc-prefix";
 /// What clang's driver includes before every HIP source.
-const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
+pub(super) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
+/// What stands for the toolchain's headers in a compile at run time.
+pub(crate) const BUILTINS: &str = "/fatcc/builtins.h";
 
 #[derive(Clone, Default)]
 pub(crate) struct Stack {
@@ -37,7 +39,8 @@ pub(crate) struct Stack {
 }
 
 pub(super) fn is_wrapper(option: &crate::clang::Cc1Option) -> bool {
-    option.class == Class::ForcedInclude && option.value() == WRAPPER
+    option.class == Class::ForcedInclude
+        && (option.value() == WRAPPER || option.value() == BUILTINS)
 }
 
 impl Stack {
@@ -127,6 +130,7 @@ impl Stack {
         let mut names = paths.filter_map(Path::file_name).chain([MAIN_FILE.as_ref()]);
         !messages.is_empty()
             && (contains(messages, "<built-in>")
+                || contains(messages, BUILTINS)
                 || names.any(|name| contains(messages, [b"/", name.bytes()].concat())))
     }
 

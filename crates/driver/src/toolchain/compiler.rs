@@ -100,11 +100,8 @@ fn only_resource_folder(clang: &Path) -> Option<PathBuf> {
 }
 
 fn ask_resource_folder(clang: &Path) -> Result<PathBuf, String> {
-    let answer = Command::new(clang)
-        .arg("-print-resource-dir")
-        .env(STARTED_BY_FATCC, "1")
-        .output()
-        .map_err(|error| error.to_string())?;
+    let ask = || Command::new(clang).arg("-print-resource-dir").env(STARTED_BY_FATCC, "1").output();
+    let answer = fatcc_engine::as_parent(ask).map_err(|error| error.to_string())?;
     Ok(os(answer.stdout.trim_ascii()).into())
 }
 

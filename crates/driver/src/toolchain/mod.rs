@@ -143,6 +143,13 @@ impl Toolchain {
         options
     }
 
+    /// The major and minor number of HIP's version.
+    pub fn hip_release(&self) -> Option<(u32, u32)> {
+        let version = self.hip_version()?;
+        let mut numbers = version.split('.').map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
     /// `MAJOR.MINOR.PATCH`
     pub fn hip_version(&self) -> Option<String> {
         let root = self.hip_root()?;

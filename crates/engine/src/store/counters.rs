@@ -58,6 +58,7 @@ impl Store {
         if new.len() < old.len() {
             file.set_len(new.len() as u64)?;
         }
-        Ok(result)
+        // Closing would not do, if a forked child has the file too.
+        file.unlock().map(|()| result)
     }
 }

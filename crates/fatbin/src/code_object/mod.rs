@@ -4,7 +4,7 @@ mod metadata;
 mod occupancy;
 
 use object::LittleEndian as LE;
-use object::elf::EM_AMDGPU;
+use object::elf::{EM_AMDGPU, Rela64, SHT_RELA};
 
 use crate::data::Data;
 use crate::elf::{Elf, Symbols};
@@ -65,6 +65,29 @@ impl CodeObject {
             })
         };
         metadata::kernels(&self.elf)?.into_iter().map(describe).collect()
+    }
+
+    /// Each variable that starts with the address of a symbol, and that symbol.
+    pub fn pointers(&self) -> Result<Vec<(String, String)>> {
+        let (all, dynamic) = (Symbols::of(&self.elf)?, Symbols::dynamic(&self.elf)?);
+        let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
+        let sized = all
+            .rows
+            .iter()
+            .filter(|symbol| symbol.section.is_some() && symbol.raw.st_size.get(LE) > 0);
+        let at: std::collections::HashMap<u64, &[u8]> =
+            sized.map(|symbol| (symbol.raw.st_value.get(LE), all.name(symbol))).collect();
+        let mut pointers = Vec::new();
+        for (_, table) in self.elf.of_type(SHT_RELA) {
+            pointers.extend(table.table::<Rela64<LE>>()?.iter().filter_map(|row| {
+                let symbol = match row.r_info.get(LE) >> 32 {
+                    0 => at.get(&(row.r_addend.get(LE) as u64))?,
+                    index => dynamic.name(dynamic.rows.get(index as usize)?),
+                };
+                Some((text(at.get(&row.r_offset.get(LE))?), text(symbol)))
+            }));
+        }
+        Ok(pointers)
     }
 
     /// The GPUs that it runs on.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use object::elf::{self, Rela64, Sym64, SymbolInfo, SymbolOther, SymbolSection};
 use object::{LittleEndian as LE, U32};
 
-use super::{Elf, text_at};
+use super::{Elf, Section, text_at};
 use crate::data::Data;
 use crate::error::{Error, Result, malformed};
 
@@ -57,7 +57,14 @@ impl Symbol {
 impl Symbols {
     /// The full table, or else the dynamic one.
     pub fn of(elf: &Elf) -> Result<Self> {
-        let found = elf.of_type(elf::SHT_SYMTAB).chain(elf.of_type(elf::SHT_DYNSYM)).next();
+        Self::read(elf, elf.of_type(elf::SHT_SYMTAB).chain(elf.of_type(elf::SHT_DYNSYM)).next())
+    }
+
+    pub fn dynamic(elf: &Elf) -> Result<Self> {
+        Self::read(elf, elf.of_type(elf::SHT_DYNSYM).next())
+    }
+
+    fn read(elf: &Elf, found: Option<(usize, &Section)>) -> Result<Self> {
         let Some((index, table)) = found else {
             return Ok(Self {
                 table: None,

@@ -22,6 +22,7 @@ mod opencl;
 mod personas;
 mod precompiled;
 mod real_builds;
+mod runtime_compilation;
 mod same_code;
 mod support;
 mod targets;

@@ -38,31 +38,6 @@ fn the_state_of_the_cache_does_not_show() {
     }
 }
 
-/// Each function's instructions, without their addresses and what depends on those.
-fn functions(p: &Project, code_object: &[u8]) -> Vec<String> {
-    p.write("code", code_object);
-    let listing = toolchain()
-        .tool(p, "llvm-objdump")
-        .args("-d --no-leading-addr --no-show-raw-insn code")
-        .ok()
-        .stdout;
-    let is_kept = |line: &&str| {
-        !["s_add_u32", "s_addc_u32", "s_code_end", "s_nop", "..."]
-            .iter()
-            .any(|word| line.contains(word))
-    };
-    let instructions = |text: &str| {
-        text.lines()
-            .filter(is_kept)
-            .map(|line| line.split("//").next().unwrap().trim())
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
-    let mut functions: Vec<_> = listing.split("\n\n").skip(2).map(instructions).collect();
-    functions.sort();
-    functions
-}
-
 #[test]
 fn unoptimised_and_debug_builds_have_clangs_functions_and_metadata() {
     let p = Project::new();

@@ -43,7 +43,11 @@ impl Code {
         }
         let is_host_file =
             data.starts_with(b"\x7fELF") && kernel::Kind::of(&data) != kernel::Kind::CodeObject;
-        if is_host_file || data.starts_with(bundle::MAGIC) || data.starts_with(compressed::MAGIC) {
+        if is_host_file
+            || data.starts_with(fatbin::archive::MAGIC)
+            || data.starts_with(bundle::MAGIC)
+            || data.starts_with(compressed::MAGIC)
+        {
             let mut entries = Vec::new();
             let mut collect = |container: scan::Container| {
                 entries.extend(container.device_entries().cloned());

@@ -144,6 +144,28 @@ impl Assembly {
     }
 }
 
+/// One code object from named inputs, for `target` or else for the first that they name.
+pub(crate) fn link_code(
+    cx: &Context,
+    inputs: Vec<(String, Data)>,
+    target: Option<TargetId>,
+    options: Vec<OsString>,
+) -> Result<Data> {
+    let request = Request::parse(
+        [words!["-O3", "-fgpu-rdc"], options].concat(),
+        Persona::Clang { cxx: true },
+    )?;
+    let mut invocation = Invocation::new(cx, &request)?;
+    let mut codes = Vec::new();
+    for (name, data) in inputs {
+        codes.extend(Code::read(&invocation, name, data)?);
+    }
+    invocation.targets =
+        target.or_else(|| codes.iter().find_map(|code| code.target.clone())).into_iter().collect();
+    let entries = fatbin::bundle::read(&finalise(&invocation, &codes)?)?.entries;
+    Ok(entries.into_iter().next_back().map(|(_, entry)| entry.data).unwrap_or_default())
+}
+
 fn check_kernels(wanted: &[String], bundle: &Data) -> Result<()> {
     for (_, entry) in
         fatbin::bundle::read(bundle)?.entries.iter().filter(|(_, entry)| !entry.is_host())

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use fatbin::{Data, EntryId, bundle};
 use object::{Object, ObjectSection, ObjectSymbol};
 
+use super::{Project, toolchain};
+
 pub fn section(file: &[u8], name: &str) -> Option<Vec<u8>> {
     Some(object::File::parse(file).unwrap().section_by_name(name)?.data().unwrap().to_vec())
 }
@@ -87,4 +89,29 @@ pub fn runtimes_choice(bundle: &[u8], gpu: &str) -> Option<Vec<u8>> {
         assert_eq!(look_up(data, &mut query, 1), 0);
     }
     (query.size > 0).then(|| bundle[query.offset as usize..][..query.size].to_vec())
+}
+
+/// Each function's instructions, without their addresses and what depends on those.
+pub fn functions(p: &Project, code_object: &[u8]) -> Vec<String> {
+    p.write("code", code_object);
+    let listing = toolchain()
+        .tool(p, "llvm-objdump")
+        .args("-d --no-leading-addr --no-show-raw-insn code")
+        .ok()
+        .stdout;
+    let is_kept = |line: &&str| {
+        !["s_add_u32", "s_addc_u32", "s_code_end", "s_nop", "..."]
+            .iter()
+            .any(|word| line.contains(word))
+    };
+    let instructions = |text: &str| {
+        text.lines()
+            .filter(is_kept)
+            .map(|line| line.split("//").next().unwrap().trim())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    let mut functions: Vec<_> = listing.split("\n\n").skip(2).map(instructions).collect();
+    functions.sort();
+    functions
 }

@@ -1,0 +1,308 @@
+//! The builtins header: HIP's device headers as one text that includes nothing.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::Path;
+
+use fatbin::{Data, Processor, TargetId, constants};
+use fatcc_engine::{Artifact, Digest, Entry, Key, Sharing, side_by_side, write_output};
+
+use crate::args::Request;
+use crate::bytes::{Word, joined, replace, words};
+use crate::clang::{self, Cc1, Class, DryRun, Listing};
+use crate::context::{Context, Step};
+use crate::error::{Error, Result};
+use crate::headers::{Reading, SearchPath};
+use crate::pass::VirtualFile;
+use crate::persona::Persona;
+use crate::precompiled::BUILTINS;
+use crate::settings::{Settings, variable};
+use crate::toolchain::{Toolchain, host_architecture, on_path};
+use crate::{depfile, targets};
+
+pub(super) const SHIM_FOLDER: &str = "/fatcc/include";
+const SECTION: &str = ".hipRTC_header";
+
+/// What AMD's library gives a kernel, as far as a release has it. At run time these headers leave
+/// out their own includes, so the order matters.
+const HEADERS: &str = "hip_version hip_runtime hip_bfloat16 hip_common amd_detail/device_library_decls amd_detail/hip_assert \
+    library_types driver_types surface_types amd_detail/amd_channel_descriptor texture_types amd_detail/ockl_image \
+    amd_detail/texture_fetch_functions amd_detail/texture_indirect_functions amd_detail/amd_surface_functions \
+    amd_detail/amd_hip_complex amd_detail/amd_hip_math_constants amd_detail/math_fwd amd_detail/amd_warp_functions \
+    amd_detail/amd_device_functions amd_detail/amd_warp_sync_functions amd_detail/hip_cooperative_groups_helper \
+    amd_detail/amd_hip_cooperative_groups amd_detail/amd_hip_unsafe_atomics amd_detail/amd_hip_atomic \
+    amd_detail/amd_math_functions amd_detail/hip_fp16_math_fwd hip_fp16 amd_detail/amd_hip_bf16 amd_detail/amd_hip_fp8";
+/// Those of them that HIP 5 can give.
+const OLD_HEADERS: &str = "hip_version hip_runtime amd_detail/amd_warp_functions hip_fp16";
+
+fn source(toolchain: &Toolchain) -> String {
+    let names = if toolchain.hip_release() < Some((6, 0)) { OLD_HEADERS } else { HEADERS };
+    let include =
+        |name| format!("#if __has_include(<hip/{name}.h>)\n#include <hip/{name}.h>\n#endif\n");
+    let limits = "#define CHAR_BIT __CHAR_BIT__\n#define INT_MAX __INT_MAX__\n";
+    let types = "typedef long clock_t;\ntypedef __PTRDIFF_TYPE__ ptrdiff_t;\nnamespace std { using ::clock_t; using ::ptrdiff_t; }\n";
+    format!(
+        "{limits}#if !__HIP_NO_STD_DEFS__\n{types}#endif\n{}",
+        names.split(' ').map(include).collect::<String>()
+    )
+}
+
+/// The standard of kernels that do not choose one.
+pub(super) fn default_standard(toolchain: &Toolchain) -> &'static str {
+    if toolchain.hip_release() < Some((7, 0)) { "-std=c++14" } else { "-std=c++17" }
+}
+
+/// Whether HIP's headers may read this option of a compile.
+pub(super) fn depends_on(option: &[OsString]) -> bool {
+    let word: OsString = option.iter().map(OsString::as_os_str).collect();
+    let starts = [
+        "-std=",
+        "-mwave",
+        "-mno-wave",
+        "-munsafe",
+        "-D_",
+        "-DHIP",
+        "-DOCML",
+        "-DNDEBUG",
+        "-U_",
+        "-UHIP",
+        "-UNDEBUG",
+    ];
+    starts.iter().any(|start| word.begins(start))
+}
+
+/// HIP declares a few of the C++ library's templates itself. In a namespace of their own they give
+/// way to the real ones, if a kernel includes those.
+const OPENING: &str = "namespace __hip_std {}\nnamespace std { using namespace __hip_std; }\n";
+
+pub enum BuiltinsFormat {
+    Text,
+    Elf,
+    Coff,
+    SharedLibrary,
+}
+
+/// Headers that come before the installed ones. HIP's 64-bit types are `long long`, where glibc's
+/// are `long`, and its own headers need not be installed.
+pub(super) fn shims() -> impl Iterator<Item = VirtualFile> {
+    let integers = |sign: &str, u: &str| {
+        let types = [("char", 8), ("short", 16), ("int", 32), ("long long", 64)];
+        let definitions =
+            types.map(|(name, bits)| format!("typedef {sign} {name} {u}int{bits}_t;\n"));
+        format!("#include <bits/types.h>\n{}", definitions.concat())
+    };
+    let texts = [
+        ("bits/stdint-intn.h", integers("signed", "")),
+        ("bits/stdint-uintn.h", integers("unsigned", "u")),
+        ("hip/hip_runtime.h", String::new()),
+        ("hip/hip_fp16.h", String::new()),
+    ];
+    texts.into_iter().map(|(name, text)| VirtualFile {
+        path: Path::new(SHIM_FOLDER).join(name),
+        text: text.into(),
+    })
+}
+
+/// The header for one compile.
+pub(super) fn for_compile(
+    cx: &Context,
+    toolchain: &Toolchain,
+    target: &TargetId,
+    options: Vec<OsString>,
+) -> Result<Vec<u8>> {
+    match variable("FATCC_RTC_BUILTINS") {
+        Some(path) => Ok(fs_err::read(path)?),
+        None => Ok([
+            opening(),
+            text(cx, toolchain, &target.processor, options)?
+                .ok_or_else(|| targets::unsupported(target, toolchain.clang.version))?,
+        ]
+        .concat()),
+    }
+}
+
+/// The line marker makes the text a system header, wherever it stands.
+fn opening() -> Vec<u8> {
+    let marker = format!(
+        "#pragma clang diagnostic push\n#pragma clang diagnostic ignored \"-Weverything\"\n# 1 \"{BUILTINS}\" 3\n#pragma clang diagnostic pop\n"
+    );
+    (marker + OPENING).into_bytes()
+}
+
+/// The declarations and macros for one processor. `None` if clang does not know that.
+fn text(
+    cx: &Context,
+    toolchain: &Toolchain,
+    processor: &str,
+    options: Vec<OsString>,
+) -> Result<Option<Vec<u8>>> {
+    let mut args =
+        [toolchain.options(&Request::default()), words![default_standard(toolchain)], options]
+            .concat();
+    let source_text = source(toolchain);
+    args.extend(words![
+        "-O3",
+        "-nogpulib",
+        "-D__HIPCC_RTC__",
+        "--cuda-device-only",
+        format!("--offload-arch={processor}")
+    ]);
+    args.extend(words!["-cuid=0", "-c", "-x", "hip", "-"]);
+    let first_pass = |listing: &Listing| listing.commands.iter().find_map(Cc1::parse);
+    let Some(DryRun { plan: Some(cc1), tools }) =
+        clang::planned(cx, "builtins", &toolchain.clang, &args, first_pass)?
+    else {
+        return Ok(None);
+    };
+    let cc1 = cc1.without(|option| {
+        matches!(option.class, Class::Action | Class::Output | Class::Colour | Class::UnitName)
+    });
+    let step = Step { subject: processor, kind: "builtins" };
+    let key = cc1.add_to(Key::new(step.kind).digest(tools).text(&source_text)).finish();
+    if let Some(stored) = cx.recall::<()>(step, key).and_then(|mut entry| entry.artifacts.pop()) {
+        return Ok(Some(Data::from_file(stored.file())?.to_vec()?));
+    }
+
+    let source = cx.scratch_file("source", &source_text.as_bytes().to_vec().into())?;
+    let listed = source.with_file_name("listed");
+    let preprocess = |cc1: Cc1, stdin: Option<&Path>, extra: Vec<OsString>| {
+        let mut job = clang::job(
+            cx,
+            step.to_string(),
+            cc1.program(),
+            cc1.clone().with([words!["-E", "-w"], extra].concat()).args("-".as_ref()),
+        )?;
+        job.stdin = stdin.map(Path::to_owned);
+        let finished = cx.engine.run(&job)?;
+        cx.print(&finished.stderr);
+        Error::unless_success("clang", finished.status).map(|()| finished.stdout)
+    };
+    let declarations = preprocess(
+        cc1.clone(),
+        Some(&source),
+        [words!["-P"], clang::list_headers(&listed)].concat(),
+    )?;
+    let macros = preprocess(cc1.clone(), Some(&source), words!["-dM"])?;
+    let built_in = preprocess(
+        cc1.without(|option| option.class == Class::ForcedInclude),
+        None,
+        words!["-dM"],
+    )?;
+    let lines = |text: &[u8]| {
+        text.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect::<BTreeSet<_>>()
+    };
+    let macros: Vec<u8> = lines(&macros).difference(&lines(&built_in)).flatten().copied().collect();
+    let declarations =
+        [&b"namespace std {"[..], b"namespace std\n"].iter().fold(declarations, |text, opening| {
+            replace(&text, opening, &replace(opening, b"std", b"__hip_std"))
+        });
+    let text = [declarations, macros].concat();
+
+    let search = SearchPath::of(&cc1);
+    let mut files = depfile::parse(&fs_err::read(listed)?);
+    files.retain(|file| file.is_absolute() || file.is_file());
+    if let Ok(inputs) =
+        Reading::new(cx, &cc1, &search, files, &[(cc1.input(), source_text.as_bytes())]).record()
+    {
+        let artifacts = vec![Artifact::open(cx.scratch_file("text", &text.clone().into())?)?];
+        cx.remember(step, key, &mut Entry { value: (), artifacts, inputs: vec![inputs.into()] });
+    }
+    Ok(Some(text))
+}
+
+/// Writes a header for the targets in these lists, or for every GPU that clang knows.
+pub fn write_builtins(
+    lists: &[String],
+    format: BuiltinsFormat,
+    output: &Path,
+    settings: &Settings,
+    sharing: Sharing,
+) -> Result<()> {
+    crate::output::check_output(output, [].into_iter())?;
+    let cx = Context::new(settings, sharing, None, None);
+    let result = portable(&cx, lists, format, output)
+        .and_then(|data| Ok(write_output(output, |file| data.write_to(file))?));
+    cx.finish("fatcc rtc-builtins");
+    result
+}
+
+fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Path) -> Result<Data> {
+    let args = words!["-nogpulib", "-x", "hip", "-"]
+        .into_iter()
+        .chain(lists.iter().map(|list| joined("--offload-arch=", list)));
+    let request = Request::parse(args.collect(), Persona::Clang { cxx: true })?;
+    let toolchain = Toolchain::for_request(&request)?;
+    let text = for_all(cx, &toolchain, &targets::choose(&request.targets, &request.persona)?)?;
+    let (with_nul, len) = ([&text[..], &[0]].concat(), (text.len() as u32).to_le_bytes());
+    let named = [("__hipRTC_header", &with_nul[..]), ("__hipRTC_header_size", &len[..])];
+    let elf = || constants::elf(&host_architecture(), SECTION, &named);
+    match format {
+        BuiltinsFormat::Text => Ok(text.into()),
+        BuiltinsFormat::Elf => Ok(elf()?),
+        BuiltinsFormat::Coff => Ok(constants::coff(SECTION, &named)?),
+        BuiltinsFormat::SharedLibrary => {
+            let object = cx.scratch_file("builtins.o", &elf()?)?;
+            let library = object.with_extension("so");
+            let lld =
+                toolchain.clang.own_lld().or_else(|| on_path("lld").next()).unwrap_or("lld".into());
+            let args = words![
+                "-flavor",
+                "gnu",
+                "-shared",
+                "-soname",
+                output.file_name().unwrap_or_default(),
+                object,
+                "-o",
+                library
+            ];
+            let finished = cx.engine.run(&clang::job(cx, "lld".into(), &lld, args)?)?;
+            cx.print(&finished.stderr);
+            Error::unless_success("lld", finished.status)?;
+            Ok(Data::open(&library)?)
+        }
+    }
+}
+
+/// Preprocessing settles the wave size and the GPU's features, so each text that results stands
+/// under a condition of its own.
+fn for_all(cx: &Context, toolchain: &Toolchain, targets: &[TargetId]) -> Result<Vec<u8>> {
+    let names: BTreeSet<&str> = match targets {
+        [] => Processor::all().iter().map(|processor| processor.name).collect(),
+        _ => targets.iter().map(|target| target.processor.as_str()).collect(),
+    };
+    let names = Vec::from_iter(names);
+    let texts = side_by_side(&names, |name| text(cx, toolchain, name, Vec::new()));
+    let mut groups: Vec<(Digest, Vec<String>, Vec<u8>)> = Vec::new();
+    for (name, text) in names.iter().zip(texts) {
+        let text = match (text?, targets.iter().find(|target| target.processor == *name)) {
+            (Some(text), _) => text,
+            (None, Some(named)) => {
+                return Err(targets::unsupported(named, toolchain.clang.version));
+            }
+            (None, None) => continue,
+        };
+        // From gfx10 on, the headers are for waves of 32.
+        let wave = if name.begins("gfx1") { " && __AMDGCN_WAVEFRONT_SIZE != 64" } else { "" };
+        let condition = format!("(defined(__{}__){wave})", name.replace('-', "_"));
+        let digest = Digest::of(&text);
+        match groups.iter_mut().find(|(other, ..)| *other == digest) {
+            Some((_, conditions, _)) => conditions.push(condition),
+            None => groups.push((digest, vec![condition], text)),
+        }
+    }
+    let mut header = [
+        &opening()[..],
+        b"#if !defined(__HIP_DEVICE_COMPILE__)\n#error these builtins are for device code\n",
+    ]
+    .concat();
+    for (_, conditions, text) in groups {
+        header.extend(
+            format!("#elif {}\n", conditions.join(" || ")).into_bytes().into_iter().chain(text),
+        );
+    }
+    Ok([
+        &header[..],
+        b"#else\n#error these builtins were not made for this GPU or wave size\n#endif\n",
+    ]
+    .concat())
+}

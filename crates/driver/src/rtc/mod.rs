@@ -1,0 +1,268 @@
+//! Compiling and linking kernels while a program runs. Nothing here prints.
+
+mod builtins;
+mod names;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use fatbin::{Data, TargetId};
+use fatcc_engine::Key;
+
+pub use self::builtins::{BuiltinsFormat, write_builtins};
+use crate::args::{Kind, Request, response};
+use crate::bytes::{Word, joined, words};
+use crate::clang::{self, Class, DryRun};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::pass::plan::Plan;
+use crate::pass::{self, Embedded, Failures, Unit, VirtualFile};
+use crate::persona::Persona;
+use crate::precompiled::BUILTINS;
+use crate::settings::variable;
+use crate::toolchain::Toolchain;
+use crate::{gpus, targets};
+
+/// Where the source and the headers from memory seem to be.
+const FOLDER: &str = "/fatcc/program";
+
+/// Source text, and all that it needs from memory.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// What messages call the source.
+    pub name: String,
+    pub source: Vec<u8>,
+    /// The name by which each is included, and its text.
+    pub headers: Vec<(String, Vec<u8>)>,
+    /// Kernels and variables whose symbols are wanted, such as `scale<float>`. Naming a template
+    /// instantiates it.
+    pub name_expressions: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// A code object, or with `-fgpu-rdc` bitcode.
+    pub code: Vec<u8>,
+    pub is_bitcode: bool,
+    /// The symbol of each name expression.
+    pub lowered_names: BTreeMap<String, String>,
+}
+
+/// What a compile or a link has made, unless it failed, and what it had to say.
+#[derive(Debug)]
+pub struct Outcome<T> {
+    pub product: Option<T>,
+    pub log: String,
+}
+
+/// Names the GPU to compile for when the options do not.
+pub type DefaultTarget<'a> = &'a dyn Fn() -> Option<String>;
+
+impl Program {
+    /// `options` are clang's.
+    pub fn compile(
+        &self,
+        options: &[OsString],
+        default_target: DefaultTarget,
+    ) -> Outcome<Compiled> {
+        let (product, log) =
+            Context::quietly(&self.name, |cx| self.compile_in(cx, options, default_target));
+        Outcome { product, log }
+    }
+
+    fn compile_in(
+        &self,
+        cx: &Context,
+        options: &[OsString],
+        default_target: DefaultTarget,
+    ) -> Result<Compiled> {
+        let (request, target) =
+            read_options(options, "HIPRTC_COMPILE_OPTIONS_APPEND", default_target)?;
+        let target = target.ok_or_else(no_target)?;
+        let mut wishes = words!["-x", "hip", "-"];
+        wishes.extend(variable("FATCC_RTC_BUILTINS").map(|_| "-nogpuinc".into()));
+        wishes.extend(
+            request
+                .options()
+                .flat_map(|(_, words)| words.to_vec())
+                .filter(|word| word != "-nogpuinc"),
+        );
+        let toolchain = Toolchain::for_request(&Request::parse(wishes, request.persona.clone())?)?;
+
+        // Macros go straight to the compiler, so that one plan serves all their values.
+        let general = request
+            .options()
+            .filter(|(kind, _)| matches!(kind, Kind::General | Kind::Relocatable(_)))
+            .map(|(_, words)| words);
+        let (macros, others): (Vec<_>, Vec<_>) =
+            general.partition(|words| words[0].begins("-D") || words[0].begins("-U"));
+        let is_bitcode = request.is_relocatable();
+        let mut args = words![
+            "--driver-mode=g++",
+            "-O3",
+            builtins::default_standard(&toolchain),
+            "-nogpuinc",
+            "--cuda-device-only",
+            "--no-gpu-bundle-output",
+            "-cuid=0"
+        ];
+        args.extend(toolchain.options(&request).into_iter().chain(others.concat()));
+        args.extend(is_bitcode.then(|| "-emit-llvm".into()));
+        args.extend(words![
+            format!("--offload-arch={target}"),
+            "-c",
+            "-o",
+            "output",
+            "-x",
+            "hip",
+            "-"
+        ]);
+        let recognise = |listing: &_| Plan::recognise(listing, toolchain.clang.version);
+        let Some(DryRun { plan, tools }) =
+            clang::planned(cx, &self.name, &toolchain.clang, &args, recognise)?
+        else {
+            return Err(clang::refusal(cx, &toolchain.clang, args));
+        };
+        let mut plan = plan.map_err(|reason| {
+            Error::user(
+                format!("a kernel cannot be compiled at run time with {reason}"),
+                "leave it out",
+            )
+        })?;
+        cx.print(&plan.messages);
+
+        let mut pass = plan.passes.remove(0);
+        let for_builtins =
+            request.options().map(|(_, words)| words).filter(|words| builtins::depends_on(words));
+        let files = self.files(builtins::for_compile(
+            cx,
+            &toolchain,
+            &target,
+            for_builtins.flatten().cloned().collect(),
+        )?);
+        let id = files
+            .iter()
+            .fold(Key::new("cuid").texts(macros.concat()), |key, file| key.bytes(&file.text))
+            .finish();
+        let own = words![
+            "-I",
+            FOLDER,
+            "-isystem",
+            builtins::SHIM_FOLDER,
+            "-include",
+            BUILTINS,
+            "-D__HIPCC_RTC__",
+            format!("-cuid={id:.16}")
+        ];
+        let installed = toolchain
+            .hip_root()
+            .into_iter()
+            .flat_map(|root| words!["-idirafter", root.join("include")]);
+        let unnamed = pass
+            .cc1
+            .without(|option| option.class == Class::UnitName && option.name.begins("-cuid="));
+        pass.cc1 = unnamed
+            .with_first(own)
+            .with(installed.chain(macros.concat()).collect())
+            .reading("hip", &files[0].path);
+
+        let unit = Unit {
+            cx,
+            tools,
+            hip_root: None,
+            stdin: None,
+            wants_dependencies: false,
+            failures: &Failures::default(),
+        };
+        let compiled = pass::compile(unit, &pass, Embedded::Files(&files));
+        cx.print(&crate::bytes::replace(&compiled.messages, format!("{FOLDER}/").as_bytes(), b""));
+        let code = Data::from_file(compiled.output?.file())?;
+        let symbols = names::lowered(cx, &toolchain.clang, &code, self.name_expressions.len())?;
+        let lowered_names = self.name_expressions.iter().cloned().zip(symbols).collect();
+        Ok(Compiled { code: code.to_vec()?, is_bitcode, lowered_names })
+    }
+
+    /// The source first.
+    fn files(&self, builtins: Vec<u8>) -> Vec<VirtualFile> {
+        let in_folder = |name: &str| Path::new(FOLDER).join(name);
+        let name =
+            Path::new(&self.name).file_name().and_then(|name| name.to_str()).unwrap_or("program");
+        let is_taken = self.headers.iter().any(|(header, _)| header == name);
+        let text =
+            [&self.source[..], names::definitions(&self.name_expressions).as_bytes()].concat();
+        let mut files = vec![
+            VirtualFile {
+                path: in_folder(&format!("{name}{}", if is_taken { ".hip" } else { "" })),
+                text,
+            },
+            VirtualFile { path: BUILTINS.into(), text: builtins },
+        ];
+        files.extend(
+            self.headers
+                .iter()
+                .map(|(name, text)| VirtualFile { path: in_folder(name), text: text.clone() }),
+        );
+        files.extend(builtins::shims());
+        files
+    }
+}
+
+/// Links named inputs to a code object: bitcode, IR text, and bundles or archives of them. If
+/// nothing else names the target, the inputs do.
+pub fn link(
+    inputs: &[(String, Vec<u8>)],
+    options: &[OsString],
+    default_target: DefaultTarget,
+) -> Outcome<Vec<u8>> {
+    let (product, log) = Context::quietly("link", |cx| {
+        let (request, target) =
+            read_options(options, "HIPRTC_LINK_OPTIONS_APPEND", default_target)?;
+        let options = request
+            .options()
+            .filter(|(kind, _)| *kind == Kind::General)
+            .flat_map(|(_, words)| words.to_vec());
+        let inputs = inputs.iter().map(|(name, bytes)| (name.clone(), Data::from(bytes.clone())));
+        Ok(crate::hip::link_code(cx, inputs.collect(), target, options.collect())?.to_vec()?)
+    });
+    Outcome { product, log }
+}
+
+/// The options with those of the variable `appendix`, and the first target that they name.
+fn read_options(
+    options: &[OsString],
+    appendix: &str,
+    default_target: DefaultTarget,
+) -> Result<(Request, Option<TargetId>)> {
+    let appended = response::split(variable(appendix).unwrap_or_default().bytes());
+    let translated =
+        options.iter().chain(&appended).filter(|option| *option != "-hip-pch").map(|option| {
+            let target = option.after("--gpu-architecture=").or(option.after("-mcpu="));
+            target.map_or(option.clone(), |target| joined("--offload-arch=", target))
+        });
+    let request = Request::parse(translated.collect(), Persona::Clang { cxx: true })?;
+    if let Some(stray) = request.inputs().next() {
+        return Err(Error::user(
+            format!("'{}' is not an option", stray.path.display()),
+            "options start with a dash",
+        ));
+    }
+    let named = request.targets.iter().find_map(|choice| match choice {
+        targets::Choice::Add(list) => list.split(',').next().map(str::to_owned),
+        targets::Choice::Remove(_) => None,
+    });
+    let only_installed = || Some(gpus::installed()).filter(|names| names.len() == 1)?.pop();
+    let target = named
+        .or_else(default_target)
+        .or_else(only_installed)
+        .map(|name| name.parse())
+        .transpose()?;
+    Ok((request, target))
+}
+
+fn no_target() -> Error {
+    Error::user(
+        "no target was given, and there is no current GPU",
+        "pass --offload-arch=ID, such as --offload-arch=gfx90a",
+    )
+}
