@@ -4,6 +4,7 @@
 
 mod binaries;
 mod compile;
+mod cuda;
 mod link;
 mod measure;
 mod opencl;
@@ -22,6 +23,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("rocprim", compile::rocprim),
     ("ggml", compile::ggml),
     ("link", link::link),
+    ("cuda", cuda::cuda),
     ("rtc", rtc::rtc),
     ("opencl", opencl::opencl),
     ("binaries", binaries::binaries),

@@ -34,3 +34,22 @@ unpack_from_unstable() {
   mv "$archives/files" "$folder"
   rm -r "$archives"
 }
+
+# CUDA 12.9 from conda-forge, and HIP's headers for it from Debian 13.
+need_cuda() {
+  local lists=$downloads/trixie
+  mkdir -p "$downloads"
+  if [ ! -e "$downloads/cuda/bin/nvcc" ]; then
+    command -v micromamba >/dev/null || { echo "The CUDA tests need micromamba" >&2; return 1; }
+    micromamba create -q -y -p "$downloads/cuda" -c conda-forge --no-deps \
+      cuda-{nvcc-tools,nvcc-impl,nvvm-tools,nvvm-impl,crt-tools,crt-dev_linux-64}=12.9.86 \
+      cuda-{cudart-dev_linux-64,cudart-static_linux-64,profiler-api}=12.9.79 \
+      cuda-cccl_linux-64=12.9.27 libcurand-dev=10.3.10.19 >/dev/null
+  fi
+  [ -e "$downloads/hip-nvidia" ] && return
+  mkdir -p "$lists/partial"
+  scripts/in-unstable sed 's/ sid / trixie /' /etc/apt/sources.list >"$lists.list"
+  apt_options=(-o "Dir::Etc::SourceList=$lists.list" -o "Dir::State::Lists=$lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
+  scripts/in-unstable apt-get update -qq -o APT::Sandbox::User=root "${apt_options[@]}"
+  unpack_from_unstable hip-nvidia "${apt_options[@]}" libamdhip64-dev/trixie
+}

@@ -13,7 +13,7 @@ _fatcc_add_target(hip-lang::host)
 _fatcc_add_target(hip-lang::device)
 set_target_properties(hip-lang::host PROPERTIES
   INTERFACE_COMPILE_DEFINITIONS "$<$<COMPILE_LANGUAGE:HIP>:__HIP_ROCclr__=1>"
-  INTERFACE_LINK_LIBRARIES "hip-lang::amdhip64;${_fatcc_builtins}")
+  INTERFACE_LINK_LIBRARIES "hip-lang::amdhip64;${_fatcc_support_libraries}")
 list(TRANSFORM _fatcc_device_options REPLACE ".+" "$<$<COMPILE_LANGUAGE:HIP>:\\0>")
 list(TRANSFORM _fatcc_link_options REPLACE ".+" "$<$<LINK_LANGUAGE:HIP>:\\0>")
 set_target_properties(hip-lang::device PROPERTIES

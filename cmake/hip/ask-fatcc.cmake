@@ -10,6 +10,9 @@ if(CMAKE_VERSION VERSION_LESS 3.18)
 endif()
 
 set(_fatcc_environment "")
+if(GPU_TARGETS MATCHES "^sm_")
+  set(HIP_PLATFORM nvidia)
+endif()
 foreach(_fatcc_name IN ITEMS ROCM_PATH HIP_PLATFORM)
   if(NOT "${${_fatcc_name}}" STREQUAL "")
     list(APPEND _fatcc_environment "${_fatcc_name}=${${_fatcc_name}}")
@@ -37,7 +40,11 @@ endmacro()
 
 macro(_fatcc_add_runtime name)
   if(NOT TARGET ${name})
-    add_library(${name} SHARED IMPORTED)
+    if(_fatcc_runtime MATCHES "\\.a$")
+      add_library(${name} STATIC IMPORTED)
+    else()
+      add_library(${name} SHARED IMPORTED)
+    endif()
     set_target_properties(${name} PROPERTIES
       IMPORTED_LOCATION "${_fatcc_runtime}"
       INTERFACE_INCLUDE_DIRECTORIES "${_fatcc_include_folders}")

@@ -41,7 +41,7 @@ _fatcc_add_target(hip::host)
 _fatcc_add_target(hip::device)
 set_target_properties(hip::host PROPERTIES
   INTERFACE_COMPILE_DEFINITIONS "${_fatcc_definitions}"
-  INTERFACE_LINK_LIBRARIES "hip::amdhip64;${_fatcc_builtins}")
+  INTERFACE_LINK_LIBRARIES "hip::amdhip64;${_fatcc_support_libraries}")
 
 set(_fatcc_options ${_fatcc_device_options} ${_fatcc_targets})
 set(HIP_CLANG_SUPPORTS_PARALLEL_JOBS ${_fatcc_takes_parallel_jobs})
@@ -86,7 +86,7 @@ set(HIP_RUNTIME "${_fatcc_runtime_name}")
 set(ROCM_PATH "${_fatcc_rocm_root}")
 set(HIP_CLANG_ROOT "${_fatcc_clang_root}")
 set(HIP_CLANG_INCLUDE_PATH "${_fatcc_clang_headers}")
-set(CLANGRT_BUILTINS "${_fatcc_builtins}")
+set(CLANGRT_BUILTINS "${_fatcc_support_libraries}")
 set(HIP_CXX_COMPILER_VERSION_OUTPUT "${_fatcc_clang_banner}")
 if(_fatcc_clang_banner MATCHES "clang version [^ ]+ \\(([^ \n]+) ([^ \n]+) ([^ \n)]+)")
   set(HIP_CLANG_REPO "${CMAKE_MATCH_1}")

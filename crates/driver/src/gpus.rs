@@ -1,11 +1,31 @@
-//! The AMD GPUs of this machine, from the kernel driver's own list.
+//! The GPUs of this machine.
 
 use std::fs;
 use std::path::Path;
 
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 
-/// The processor names, each once.
+const NVIDIA_DRIVER: &str = "/dev/nvidiactl";
+
+pub(crate) fn are_only_nvidias() -> bool {
+    Path::new(NVIDIA_DRIVER).exists()
+        && installed().is_empty()
+        && crate::settings::variable("HCC_AMDGPU_TARGET").is_none()
+}
+
+/// The target names of NVIDIA's, each once.
+pub fn nvidias() -> Vec<String> {
+    let mut command = std::process::Command::new("nvidia-smi");
+    command.args(["--query-gpu=compute_cap", "--format=csv,noheader"]);
+    let answer = Path::new(NVIDIA_DRIVER).exists().then(|| command.output().ok()).flatten();
+    let text = String::from_utf8_lossy(&answer.map(|answer| answer.stdout).unwrap_or_default())
+        .replace('.', "");
+    let numbers: std::collections::BTreeSet<u32> =
+        text.lines().filter_map(|line| line.trim().parse().ok()).collect();
+    numbers.iter().map(|number| format!("sm_{number}")).collect()
+}
+
+/// The processor names of AMD's, each once, from the kernel driver's own list.
 pub fn installed() -> Vec<String> {
     listed_in(Path::new(TOPOLOGY))
 }

@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 use crate::args::Request;
 use crate::error::Result;
 use crate::persona::Persona;
+use crate::platform::Platform;
 use crate::toolchain::{Compiler, Toolchain, is_stand_in, on_path};
 
 #[derive(Debug)]
 pub struct Installation {
+    pub platform: Platform,
+    /// The root of the CUDA toolkit.
+    pub toolkit: Option<PathBuf>,
     pub clang: PathBuf,
     pub clang_version: u32,
     pub clang_resources: PathBuf,
@@ -22,7 +26,7 @@ pub struct Installation {
     pub hip_version: Option<String>,
     /// `None` if a variable tells clang where they are.
     pub device_libraries: Option<PathBuf>,
-    /// `libamdhip64.so`
+    /// `libamdhip64.so`, or `libcudart_static.a`.
     pub runtime: Option<PathBuf>,
 }
 
@@ -53,7 +57,14 @@ impl Installation {
     pub(crate) fn of(toolchain: &Toolchain) -> Self {
         let hip_root = toolchain.hip_root().map(PathBuf::from).unwrap_or_default();
         let libraries = crate::toolchain::library_folders(&hip_root);
+        let toolkit = toolchain.toolkit.clone();
+        let hips_runtime = || {
+            libraries.iter().map(|folder| folder.join("libamdhip64.so")).find(|path| path.exists())
+        };
         Self {
+            platform: if toolkit.is_some() { Platform::Nvidia } else { Platform::Amd },
+            runtime: toolkit.as_ref().map_or_else(hips_runtime, |toolkit| toolkit.runtime.clone()),
+            toolkit: toolkit.map(|toolkit| toolkit.root),
             clang: toolchain.clang.path.clone(),
             clang_version: toolchain.clang.version,
             clang_resources: toolchain.clang.resource_folder.clone(),
@@ -62,12 +73,16 @@ impl Installation {
             rocm_root: toolchain.rocm_root().unwrap_or(&hip_root).into(),
             hip_version: toolchain.hip_version(),
             device_libraries: toolchain.device_libraries.clone(),
-            runtime: libraries
-                .iter()
-                .map(|folder| folder.join("libamdhip64.so"))
-                .find(|path| path.exists()),
             hip_root,
         }
+    }
+
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        let roots = [&self.hip_root]
+            .into_iter()
+            .chain(&self.toolkit)
+            .filter(|root| !root.as_os_str().is_empty());
+        roots.map(|root| root.join("include")).collect()
     }
 
     /// The folder of clang.

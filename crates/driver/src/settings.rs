@@ -28,6 +28,21 @@ pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
+/// A folder for what must outlast the cache, because builds remember its path.
+pub fn data_folder() -> Result<PathBuf> {
+    let in_home = variable("HOME").map(|home| PathBuf::from(home).join(".local/share"));
+    let bases = variable("XDG_DATA_HOME")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(in_home)
+        .chain(variable("FATCC_CACHE_DIR").map(PathBuf::from));
+    let mut folders = bases.filter_map(|base| std::path::absolute(base.join("fatcc")).ok());
+    let found = folders.find(|folder| std::fs::create_dir_all(folder).is_ok());
+    found.ok_or_else(|| {
+        Error::user("there is no writable folder for fatcc's data", "set XDG_DATA_HOME to one")
+    })
+}
+
 impl Settings {
     pub fn from_environment() -> Result<Self> {
         let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -2,15 +2,19 @@
 
 use fatbin::{Processor, TargetId};
 
+use crate::args::Request;
 use crate::error::{Error, Result};
 use crate::gpus;
-use crate::persona::Persona;
+use crate::platform::Platform;
 use crate::settings::variable;
 
 /// What clang compiles for when it is given no target.
 pub(crate) fn clang_default(clang_version: u32) -> &'static str {
     if clang_version < 16 { "gfx803" } else { "gfx906" }
 }
+
+/// The oldest GPU that every supported CUDA toolkit compiles for.
+pub(crate) const NVIDIA_DEFAULT: &str = "sm_75";
 
 /// One `--offload-arch` or `--no-offload-arch`, with its comma-separated list.
 #[derive(Clone, Debug)]
@@ -20,9 +24,12 @@ pub(crate) enum Choice {
 }
 
 /// The targets in clang's order; empty if neither the user nor the machine names any.
-pub(crate) fn choose(choices: &[Choice], persona: &Persona) -> Result<Vec<TargetId>> {
+pub(crate) fn choose(request: &Request) -> Result<Vec<TargetId>> {
+    let Request { targets: choices, persona, platform, .. } = request;
+    let parse_list = |list: &str| parse_list(list, *platform);
     let default = || match variable("HCC_AMDGPU_TARGET") {
         _ if !persona.is_hipcc() => Choice::Add(String::new()),
+        _ if *platform == Platform::Nvidia => Choice::Add(gpus::nvidias().join(",")),
         Some(list) => Choice::Add(list.to_string_lossy().into_owned()),
         None => Choice::Add(gpus::installed().join(",")),
     };
@@ -46,6 +53,12 @@ pub(crate) fn choose(choices: &[Choice], persona: &Persona) -> Result<Vec<Target
 
 /// The error for a target that clang refuses.
 pub(crate) fn unsupported(target: &TargetId, clang_version: u32) -> Error {
+    if target.processor.starts_with("sm_") {
+        return Error::user(
+            format!("clang {clang_version} with this CUDA toolkit cannot compile for '{target}'"),
+            "check the name, or choose others with FATCC_CLANG and CUDA_PATH",
+        );
+    }
     if Processor::named(&target.processor).is_some() {
         return Error::user(
             format!("clang {clang_version} cannot compile for '{target}'"),
@@ -63,21 +76,23 @@ pub(crate) fn unsupported(target: &TargetId, clang_version: u32) -> Error {
 }
 
 /// Semicolons and spaces separate too: such lists come from CMake and from shell variables.
-fn parse_list(list: &str) -> Result<Vec<TargetId>> {
+fn parse_list(list: &str, platform: Platform) -> Result<Vec<TargetId>> {
     let mut targets = Vec::new();
     for name in list.split(|c: char| c == ',' || c == ';' || c.is_whitespace()) {
         match name {
             // rocm_agent_enumerator's name for the CPU.
             "" | "gfx000" => {}
-            "native" => match gpus::installed() {
-                names if names.is_empty() => {
-                    return Err(Error::user(
-                        "the target 'native' was given, but this machine has no AMD GPU",
-                        "name the GPUs, for example with --offload-arch=gfx1100",
-                    ));
+            "native" => {
+                match if platform == Platform::Amd { gpus::installed() } else { gpus::nvidias() } {
+                    names if names.is_empty() => {
+                        return Err(Error::user(
+                            "the target 'native' was given, but this machine has no such GPU",
+                            "name the GPUs, for example with --offload-arch=gfx1100",
+                        ));
+                    }
+                    names => targets.extend(parse_list(&names.join(","), platform)?),
                 }
-                names => targets.extend(parse_list(&names.join(","))?),
-            },
+            }
             name => targets.push(name.parse()?),
         }
     }

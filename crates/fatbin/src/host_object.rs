@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 
 /// The section that holds the fat binaries of an object, library or program.
 pub const FATBIN_SECTION: &str = ".hip_fatbin";
+/// The same for CUDA.
+pub const NVIDIA_SECTION: &str = crate::nvidia::SECTION;
 /// The section with the records that hand each fat binary to the runtime.
 pub const WRAPPER_SECTION: &str = ".hipFatBinSegment";
 /// The section with a variable in which the runtime keeps its handle of a fat binary.
@@ -32,7 +34,9 @@ pub fn empty(triple: &str) -> Result<Data> {
 /// An object without kernels and device variables has no fat binary and is returned as it is.
 pub fn replace_placeholder(object: &Data, placeholder: &[u8], fatbin: &Data) -> Result<Data> {
     let mut elf = Elf::parse_relocatable(object)?;
-    let Some(index) = elf.position(FATBIN_SECTION) else { return Ok(object.clone()) };
+    let Some(index) = elf.position(FATBIN_SECTION).or(elf.position(NVIDIA_SECTION)) else {
+        return Ok(object.clone());
+    };
     let section = &mut elf.sections[index].data;
     // LLVM 15 and 16 end the contents with a NUL. Anything else could have symbols pointing at it.
     let old = section.read(0, section.len().min(placeholder.len() as u64 + 2), FATBIN_SECTION)?;
@@ -97,9 +101,9 @@ pub fn launched_kernels(object: &Data) -> Result<Vec<String>> {
     Ok(names.iter().filter_map(|name| kernel(name)).collect())
 }
 
-/// Whether `object` is an ELF file with a [`FATBIN_SECTION`].
-pub fn has_fat_binary(object: &Data) -> bool {
-    Elf::parse(object).is_ok_and(|elf| elf.position(FATBIN_SECTION).is_some())
+/// Whether `object` is an ELF file with a section of this name.
+pub fn has_section(object: &Data, name: &str) -> bool {
+    Elf::parse(object).is_ok_and(|elf| elf.position(name).is_some())
 }
 
 fn is_fatbin_symbol(name: &str) -> bool {

@@ -6,7 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use fatcc_driver::{CompilerKind, Error, Installation, Result, installed_gpus, variable};
+use fatcc_driver::{
+    CompilerKind, Error, Installation, Platform, Result, installed_gpus, installed_nvidia_gpus,
+    variable,
+};
 
 use fatcc_engine::{Digest, Lock};
 
@@ -17,8 +20,11 @@ pub fn print_facts(compiler: &Path) -> Result<()> {
     let (found, kind) = Installation::around(compiler)?;
     let runtime = found.runtime.clone().ok_or_else(|| {
         Error::user(
-            format!("there is no libamdhip64.so under {}", found.hip_root.display()),
-            "install libamdhip64-dev, or set ROCM_PATH",
+            format!(
+                "there is no runtime library under {}",
+                found.toolkit.as_ref().unwrap_or(&found.hip_root).display()
+            ),
+            "install libamdhip64-dev, or for NVIDIA cuda-cudart-static",
         )
     })?;
     let ask = |args: &[&str]| {
@@ -40,26 +46,41 @@ pub fn print_facts(compiler: &Path) -> Result<()> {
         .iter()
         .filter(|option| option.as_bytes().starts_with(b"--rocm-path="))
         .cloned();
+    let [platform, runtime_name, language] = found.platform.names();
+    let (definition, gpus, libraries, link_options) = match found.platform {
+        Platform::Amd => (
+            "__HIP_PLATFORM_AMD__=1",
+            variable("HCC_AMDGPU_TARGET").unwrap_or_else(|| installed_gpus().join(";").into()),
+            builtins.unwrap_or_default(),
+            ["--hip-link".into()].into_iter().chain(rocm_path).collect(),
+        ),
+        Platform::Nvidia => (
+            "__HIP_PLATFORM_NVIDIA__=",
+            installed_nvidia_gpus().join(";").into(),
+            "dl;rt;pthread".into(),
+            found.options[..1].to_vec(),
+        ),
+    };
     let facts: [(&str, OsString); 18] = [
         ("version", found.hip_version.clone().unwrap_or_default().into()),
-        ("platform", "amd".into()),
-        ("runtime_name", "rocclr".into()),
-        ("language", "hip".into()),
-        ("definitions", "__HIP_PLATFORM_AMD__=1".into()),
-        (
-            "gpus",
-            variable("HCC_AMDGPU_TARGET").unwrap_or_else(|| installed_gpus().join(";").into()),
-        ),
+        ("platform", platform.into()),
+        ("runtime_name", runtime_name.into()),
+        ("language", language.into()),
+        ("definitions", definition.into()),
+        ("gpus", gpus),
         ("hip_root", found.hip_root.clone().into()),
         ("rocm_root", found.rocm_root.clone().into()),
-        ("include_folders", found.hip_root.join("include").into()),
+        (
+            "include_folders",
+            list(found.include_folders().into_iter().map(OsString::from).collect()),
+        ),
         ("runtime", runtime.into()),
-        ("builtins", builtins.unwrap_or_default()),
+        ("support_libraries", libraries),
         ("clang_root", found.clang_folder().parent().unwrap_or(Path::new("/")).into()),
         ("clang_headers", found.clang_resources.join("include").into()),
         ("clang_banner", ask(&["--version"]).unwrap_or_default()),
         ("device_options", list(found.options.clone())),
-        ("link_options", list(["--hip-link".into()].into_iter().chain(rocm_path).collect())),
+        ("link_options", list(link_options)),
         ("compiles_hip", switch(kind != CompilerKind::Other || compiler.ends_with("hipcc"))),
         ("takes_parallel_jobs", switch(takes_jobs && kind != CompilerKind::Other)),
     ];
@@ -94,11 +115,8 @@ fn package_prefix() -> Option<PathBuf> {
     if let Some(prefix) = install::own_prefix().ok()? {
         return Some(prefix);
     }
-    let data = variable("XDG_DATA_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(Path::new(&variable("HOME")?).join(".local/share")))?;
     let program = Digest::of(std::env::current_exe().ok()?.as_os_str().as_bytes());
-    let prefix = data.join(format!("fatcc/{program:.12}"));
+    let prefix = fatcc_driver::data_folder().ok()?.join(format!("cmake-{program:.12}"));
     let _turn = Lock::take_any(&[program]);
     install::link_into(&prefix).ok().map(|()| prefix)
 }

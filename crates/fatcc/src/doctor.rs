@@ -6,15 +6,17 @@ use std::path::Path;
 use std::process::Command;
 
 use anstyle::{AnsiColor, Style};
-use fatcc_driver::{Error, Installation, Result, Settings, installed_gpus, variable};
+use fatcc_driver::{
+    Error, Installation, Platform, Result, Settings, installed_gpus, installed_nvidia_gpus,
+    variable,
+};
 
 use crate::report::size;
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 
-const KERNEL: &str = "#include <hip/hip_runtime.h>
-__global__ void wave(float *out) { out[threadIdx.x] = sinf(threadIdx.x); }
+const KERNEL: &str = "__global__ void wave(float *out) { out[threadIdx.x] = sinf(threadIdx.x); }
 int main() { wave<<<1, 64>>>(nullptr); }
 ";
 
@@ -43,15 +45,20 @@ impl Report {
 pub fn run(settings: &Settings) -> Result<()> {
     let mut report = Report::default();
     let found = Installation::find();
-    let is_found = found.is_ok();
+    let platform = found.as_ref().ok().map(|found| found.platform);
+    let has_nvidia_hip =
+        found.as_ref().is_ok_and(|found| found.hip_root.join("include/hip/nvidia_detail").is_dir());
     match found {
         Ok(found) => toolchain(&mut report, &found)?,
         Err(error) => report.line("toolchain", Err::<&str, _>(error))?,
     }
     report.line("GPUs", gpus())?;
     report.line("cache", cache(settings))?;
-    if is_found {
-        report.line("test kernel", test_kernel())?;
+    if let Some(platform) = platform {
+        report.line(
+            "test kernel",
+            test_kernel(platform, platform == Platform::Amd || has_nvidia_hip),
+        )?;
     }
     if report.problems == 0 { Ok(()) } else { Err(Error::Reported(1)) }
 }
@@ -64,6 +71,20 @@ fn toolchain(report: &mut Report, found: &Installation) -> Result<()> {
         "clang",
         Ok(format!("{} (version {})", found.clang.display(), found.clang_version)),
     )?;
+    if let Some(toolkit) = &found.toolkit {
+        report
+            .line("platform", Ok(format!("NVIDIA, with the toolkit in {}", toolkit.display())))?;
+        let version = found.hip_version.as_deref().unwrap_or("unknown");
+        let has_hip = found.hip_root.join("include/hip/nvidia_detail").is_dir();
+        let hip = if has_hip {
+            format!("{} (version {version})", found.hip_root.display())
+        } else {
+            "none for NVIDIA; plain CUDA works, and HIP_PATH names the headers".into()
+        };
+        report.line("HIP", Ok(hip))?;
+        return report
+            .line("runtime", shown(found.runtime.as_deref(), "install cuda-cudart-static".into()));
+    }
     report
         .line("lld", shown(found.lld.as_deref(), format!("install lld-{}", found.clang_version)))?;
     let version = found.hip_version.as_deref().unwrap_or("unknown");
@@ -78,6 +99,11 @@ fn toolchain(report: &mut Report, found: &Installation) -> Result<()> {
 
 fn gpus() -> Result<String> {
     let gpus = installed_gpus();
+    if let nvidias @ [_, ..] = &installed_nvidia_gpus()[..]
+        && gpus.is_empty()
+    {
+        return Ok(nvidias.join(", "));
+    }
     if gpus.is_empty() {
         return Ok("none; name targets with --offload-arch or HCC_AMDGPU_TARGET".into());
     }
@@ -104,11 +130,16 @@ fn cache(settings: &Settings) -> Result<String> {
 }
 
 /// Builds a program as a user would, and without the cache, which could hide a broken tool.
-fn test_kernel() -> Result<String> {
+fn test_kernel(platform: Platform, with_hip: bool) -> Result<String> {
     let folder = fatcc_engine::Temporary::folder_in(&std::env::temp_dir())?;
     let source = folder.path().join("wave.hip");
-    std::fs::write(&source, KERNEL)?;
-    let has_targets = !installed_gpus().is_empty() || variable("HCC_AMDGPU_TARGET").is_some();
+    std::fs::write(
+        &source,
+        [if with_hip { "#include <hip/hip_runtime.h>\n" } else { "" }, KERNEL].concat(),
+    )?;
+    let has_targets = platform == Platform::Nvidia
+        || !installed_gpus().is_empty()
+        || variable("HCC_AMDGPU_TARGET").is_some();
     let mut command = Command::new(std::env::current_exe()?);
     command
         .args((!has_targets).then_some("--offload-arch=gfx906"))

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
-use fatcc_driver::{Error, Installation, Result};
+use fatcc_driver::{Error, Installation, Platform, Result};
 
 type Answer = fn(&Installation) -> OsString;
 
@@ -12,9 +12,9 @@ const QUESTIONS: [(&str, &str, &str, Answer); 8] = [
     ("-p", "--path", "HIP_PATH", |found| found.hip_root.clone().into()),
     ("-R", "--rocmpath", "ROCM_PATH", |found| found.rocm_root.clone().into()),
     ("-l", "--hipclangpath", "HIP_CLANG_PATH", |found| found.clang_folder().into()),
-    ("-P", "--platform", "HIP_PLATFORM", |_| "amd".into()),
+    ("-P", "--platform", "HIP_PLATFORM", |found| found.platform.names()[0].into()),
     ("-c", "--compiler", "HIP_COMPILER", |_| "clang".into()),
-    ("-r", "--runtime", "HIP_RUNTIME", |_| "rocclr".into()),
+    ("-r", "--runtime", "HIP_RUNTIME", |found| found.platform.names()[1].into()),
     ("-C", "--cpp_config", "CPP_CONFIG", preprocessor_options),
     ("-v", "--version", "HIP version", |found| {
         found.hip_version.clone().unwrap_or_default().into()
@@ -26,8 +26,13 @@ const OTHER_OPTIONS: &str = "  -f, --full          Print all of them (the defaul
       --check         Check that the toolchain is complete";
 
 fn preprocessor_options(found: &Installation) -> OsString {
-    let mut options = OsString::from(" -D__HIP_PLATFORM_HCC__= -D__HIP_PLATFORM_AMD__= -I");
-    options.push(found.hip_root.join("include"));
+    let mut options = OsString::from(match found.platform {
+        Platform::Amd => " -D__HIP_PLATFORM_HCC__= -D__HIP_PLATFORM_AMD__=",
+        Platform::Nvidia => " -D__HIP_PLATFORM_NVCC__= -D__HIP_PLATFORM_NVIDIA__=",
+    });
+    for folder in found.include_folders() {
+        options.extend([" -I".as_ref(), folder.as_os_str()]);
+    }
     options
 }
 

@@ -15,6 +15,7 @@ use crate::bytes::Word;
 use crate::depfile;
 use crate::error::{Error, Result};
 use crate::persona::Persona;
+use crate::platform::Platform;
 use crate::settings::variable;
 use crate::targets::Choice;
 
@@ -42,6 +43,7 @@ pub(crate) enum Sides {
 #[derive(Debug, Default)]
 pub(crate) struct Request {
     pub persona: Persona,
+    pub platform: Platform,
     pub hipcc: HipccOptions,
     /// Inputs, and the options that clang is to see, in the user's order.
     pub arguments: Vec<Argument>,
@@ -81,8 +83,8 @@ pub(crate) struct DependencyOptions {
 }
 
 impl Input {
-    pub fn is_hip(&self) -> bool {
-        self.language.as_deref() == Some("hip".as_ref())
+    pub fn is_gpu_source(&self) -> bool {
+        self.language.as_ref().is_some_and(|language| language == "hip" || language == "cuda")
     }
 
     pub fn is_stdin(&self) -> bool {
@@ -100,7 +102,7 @@ impl Input {
         let name = path.file_name().unwrap_or_default();
         let is_binary = ["o", "obj", "a", "lo", "so"].contains(&extension)
             || (crate::bytes::contains(name.bytes(), ".so.") && extension.parse::<u32>().is_ok());
-        let cxx_is_hip = || {
+        let cxx_is_gpu_source = || {
             variable("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0")
                 && !request.has_flag_starting(&["-fopenmp-targets="])
         };
@@ -109,8 +111,9 @@ impl Input {
             _ if is_binary && is_hipcc => None,
             (Some(language), _) => Some(language),
             (None, "hip") => Some("hip".as_ref()),
+            (None, "cu") if !is_hipcc => Some("cuda".as_ref()),
             (None, _) if !is_hipcc => None,
-            (None, "cpp" | "cxx" | "cc" | "C" | "cu" | "cuh") if cxx_is_hip() => {
+            (None, "cpp" | "cxx" | "cc" | "C" | "cu" | "cuh") if cxx_is_gpu_source() => {
                 Some("hip".as_ref())
             }
             (None, "cpp" | "cxx" | "cc" | "C") => Some("c++".as_ref()),
@@ -134,6 +137,14 @@ impl Request {
         }
         if is_hipcc {
             request.add_hipccs_appendices()?;
+        }
+        request.platform = Platform::of(&request)?;
+        for argument in request.arguments.iter_mut().filter(|_| is_hipcc) {
+            if let Argument::Input(input) = argument
+                && input.is_gpu_source()
+            {
+                input.language = Some(request.platform.names()[2].into());
+            }
         }
         if request.sides == Sides::Device {
             request.mode = request.mode.min(Mode::Object);
@@ -225,6 +236,7 @@ impl Request {
             | Kind::NeedsDriver
             | Kind::Language
             | Kind::Hipccs
+            | Kind::Toolkit
             | Kind::Relocatable(_) => {}
         }
         self.arguments.push(Argument::Option(kind, words));
@@ -286,12 +298,12 @@ impl Request {
         last.is_some_and(|(kind, _)| kind == Kind::Relocatable(true))
     }
 
-    /// Whether a link gets HIP's runtime and, with `-fgpu-rdc`, a device link.
+    /// Whether a link is one of GPU code, which may need a runtime and a device link.
     pub fn links_hip(&self) -> bool {
         self.mode == Mode::Link
             && (self.persona.is_hipcc()
                 || self.has_flag("--hip-link")
-                || self.inputs().any(Input::is_hip))
+                || self.inputs().any(Input::is_gpu_source))
     }
 
     /// Whether the user has chosen an optimisation level, or debugging.

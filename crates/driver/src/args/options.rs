@@ -55,6 +55,8 @@ pub(crate) enum Kind {
     Jobs,
     DryRun,
     Relocatable(bool),
+    /// Names the CUDA toolkit, in a layout that clang may not know.
+    Toolkit,
     /// hipcc has it, and clang does not.
     Hipccs,
     /// clang's driver does something of its own for this option, which its plan does not show.
@@ -100,6 +102,7 @@ const OPTIONS: &[(Kind, Shape, &[&str])] = &[
     (CompressionLevel, Joined, &["--offload-compression-level="]),
     (Jobs, Joined, &["-parallel-jobs=", "--offload-jobs="]),
     (DryRun, Flag, &["-###"]),
+    (Toolkit, Joined, &["--cuda-path="]),
     (Relocatable(true), Flag, &["-fgpu-rdc", "-fcuda-rdc"]),
     (Relocatable(false), Flag, &["-fno-gpu-rdc", "-fno-cuda-rdc"]),
     (Hipccs, Flag, &["--short-version", "--cxxflags", "--ldflags", "-use-staticlib", "-use-sharedlib", "-use_fast_math"]),

@@ -115,12 +115,16 @@ impl Cc1 {
         self.with_action(words!["-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes"])
     }
 
-    pub fn reading(self, language: &str, input: impl AsRef<OsStr>) -> Self {
-        Self { language: language.into(), input: input.as_ref().into(), ..self }
+    pub fn reading(self, language: impl AsRef<OsStr>, input: impl AsRef<OsStr>) -> Self {
+        Self { language: language.as_ref().into(), input: input.as_ref().into(), ..self }
     }
 
     pub fn program(&self) -> &Path {
         Path::new(&self.program)
+    }
+
+    pub fn language(&self) -> &OsStr {
+        &self.language
     }
 
     pub fn input(&self) -> &Path {
@@ -142,7 +146,10 @@ impl Cc1 {
 
     /// The first option with this effect.
     pub fn causing(&self, effect: Effect) -> Option<&Cc1Option> {
-        self.options.iter().find(|option| option.effects.contains(&effect))
+        // It is CUDA's default, and there changes only relocatable code, which is left to clang.
+        let is_idle =
+            |option: &Cc1Option| self.language == "cuda" && option.name == "--offload-new-driver";
+        self.options.iter().find(|option| option.effects.contains(&effect) && !is_idle(option))
     }
 
     /// An option that fatcc cannot follow.
@@ -157,7 +164,7 @@ impl Cc1 {
 
     /// Whether the input is the user's text, and not the result of an earlier step.
     pub fn reads_source(&self) -> bool {
-        self.language == "hip"
+        self.language == "hip" || self.language == "cuda"
     }
 
     pub fn is_device(&self) -> bool {

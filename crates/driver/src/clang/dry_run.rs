@@ -173,6 +173,7 @@ fn what_was_consulted(
         for root in ["--rocm-path", "--hip-path"].into_iter().filter_map(value) {
             places.extend(["share/hip/version", "bin/.hipVersion"].map(|file| root.join(file)));
         }
+        places.extend(value("--cuda-path").map(|root| root.join("include/cuda.h")));
         places.extend(
             [
                 "-B",

@@ -19,7 +19,7 @@ pub(super) fn source_options(invocation: &Invocation, input: &Input) -> Vec<OsSt
             && toolchain.hip_release().is_some_and(|release| release < first)
     };
     let mut options = Vec::new();
-    if !input.is_hip() || !request.persona.is_hipcc() {
+    if !input.is_gpu_source() || toolchain.toolkit.is_some() || !request.persona.is_hipcc() {
         return options;
     }
     if is_before((5, 4)) {
@@ -53,7 +53,8 @@ pub(super) fn print_answers(invocation: &Invocation, args: &[OsString]) -> Resul
         cx.print(format!("fatcc: warning: {warning}\n").as_bytes());
     }
     if options.verbosity & 2 != 0 {
-        writeln!(out, "HIP_PLATFORM=amd\nHIP_COMPILER=clang\nHIP_RUNTIME=rocclr")?;
+        let [platform, runtime, _] = request.platform.names();
+        writeln!(out, "HIP_PLATFORM={platform}\nHIP_COMPILER=clang\nHIP_RUNTIME={runtime}")?;
         for (name, path) in Installation::of(toolchain).paths() {
             out.write_all(&[name.as_bytes(), b"=", path.bytes(), b"\n"].concat())?;
         }

@@ -13,6 +13,7 @@ use crate::clang::{self, Command};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::persona::Persona;
+use crate::platform::Platform;
 use crate::targets;
 use crate::toolchain::Toolchain;
 
@@ -38,23 +39,28 @@ pub(super) enum Purpose {
 
 impl<'a> Invocation<'a> {
     pub fn new(cx: &'a Context, request: &'a Request) -> Result<Self> {
-        let has_sources = request.inputs().any(Input::is_hip);
+        let has_sources = request.inputs().any(Input::is_gpu_source);
         let needs_targets =
             has_sources || request.is_relocatable() || request.hipcc.prints_compile_flags;
-        let targets = if needs_targets {
-            targets::choose(&request.targets, &request.persona)?
-        } else {
-            Vec::new()
-        };
-        let invocation = Self { cx, request, toolchain: Toolchain::for_request(request)?, targets };
-        if has_sources
-            && request.persona.is_hipcc()
-            && invocation.targets.is_empty()
-            && request.sides != Sides::Host
-            && request.mode >= Mode::Check
-        {
-            let default = targets::clang_default(invocation.toolchain.clang.version);
-            cx.print(format!("fatcc: no --offload-arch was given and no AMD GPU was found; compiling for clang's default, {default}\n").as_bytes());
+        let targets = if needs_targets { targets::choose(request)? } else { Vec::new() };
+        let mut invocation =
+            Self { cx, request, toolchain: Toolchain::for_request(request)?, targets };
+        if has_sources && request.persona.is_hipcc() && invocation.targets.is_empty() {
+            let choice = match request.platform {
+                Platform::Amd => format!(
+                    "AMD GPU was found; compiling for clang's default, {}",
+                    targets::clang_default(invocation.toolchain.clang.version)
+                ),
+                Platform::Nvidia => {
+                    invocation.targets.push(targets::NVIDIA_DEFAULT.parse()?);
+                    format!("NVIDIA GPU was found; compiling for {}", targets::NVIDIA_DEFAULT)
+                }
+            };
+            if request.sides != Sides::Host && request.mode >= Mode::Check {
+                cx.print(
+                    format!("fatcc: no --offload-arch was given and no {choice}\n").as_bytes(),
+                );
+            }
         }
         Ok(invocation)
     }
@@ -62,7 +68,15 @@ impl<'a> Invocation<'a> {
     /// Puts clang's refusal of a command in better words, if a target is the cause.
     pub fn check_targets(&self) -> Result<()> {
         for target in &self.targets {
-            let mut probe = words!["-x", "hip", "-c", "-nogpulib", "-nogpuinc", "/dev/null"];
+            let mut probe = self.toolchain.options(self.request);
+            probe.extend(words![
+                "-x",
+                self.request.platform.names()[2],
+                "-c",
+                "-nogpulib",
+                "-nogpuinc",
+                "/dev/null"
+            ]);
             probe.push(format!("--offload-arch={target}").into());
             if clang::dry_run(self.cx, &self.toolchain.clang, &probe)?.is_none() {
                 return Err(targets::unsupported(target, self.toolchain.clang.version));
@@ -81,6 +95,7 @@ impl<'a> Invocation<'a> {
         };
         args.extend(self.toolchain.options(request));
         args.extend(targets.iter().map(|target| format!("--offload-arch={target}").into()));
+        args.extend(super::cuda::default_options(request, targets));
         let prints_flags = request.hipcc.prints_compile_flags || request.hipcc.prints_link_flags;
         if request.persona.is_hipcc()
             && !request.chooses_optimisation()
@@ -97,6 +112,7 @@ impl<'a> Invocation<'a> {
 
     fn passes_on(&self, kind: Kind, purpose: Purpose) -> bool {
         match kind {
+            Kind::Toolkit => self.toolchain.toolkit.is_none(),
             Kind::Output
             | Kind::AddTargets
             | Kind::RemoveTargets
@@ -124,7 +140,7 @@ impl<'a> Invocation<'a> {
         output: Option<&Path>,
         purpose: Purpose,
     ) -> Vec<OsString> {
-        let mut args = self.defaults(self.targets_if(input.is_hip()));
+        let mut args = self.defaults(self.targets_if(input.is_gpu_source()));
         args.extend(super::hipcc::source_options(self, input));
         let links = self.request.mode == Mode::Link;
         let kept = self
@@ -132,21 +148,21 @@ impl<'a> Invocation<'a> {
             .options()
             .filter(|&(kind, _)| self.passes_on(kind, purpose) && !(links && kind == Kind::Linker));
         let protects_host =
-            input.is_hip() && !matches!(self.request.persona, Persona::InstalledClang(_));
+            input.is_gpu_source() && !matches!(self.request.persona, Persona::InstalledClang(_));
         for (_, words) in kept {
             let hardening =
                 protects_host.then(|| for_host_only(words, self.toolchain.clang.version));
             args.extend(hardening.flatten().unwrap_or_else(|| words.to_vec()));
         }
         // An option may be meant for another input, or for the link.
-        if links || (!input.is_hip() && self.request.inputs().count() > 1) {
+        if links || (!input.is_gpu_source() && self.request.inputs().count() > 1) {
             args.push("-Qunused-arguments".into());
         }
         let stops = self.request.options().any(|(kind, _)| matches!(kind, Kind::Stops(_)));
         if !stops && (self.request.mode != Mode::Dependencies || purpose == Purpose::Plan) {
             args.push("-c".into());
         }
-        args.extend(cuid.filter(|_| input.is_hip()).cloned());
+        args.extend(cuid.filter(|_| input.is_gpu_source()).cloned());
         args.extend(output.into_iter().flat_map(|output| words!["-o", output]));
         args.extend(input_args(&mut None, input.language.as_deref(), &input.path));
         args
@@ -163,13 +179,18 @@ impl<'a> Invocation<'a> {
     /// The whole command. With `device_link`, clang links relocatable device code too.
     pub fn whole_args(&self, replacements: &Replacements, device_link: bool) -> Vec<OsString> {
         let request = self.request;
-        let has_hip =
-            request.inputs().zip(replacements).any(|(input, new)| input.is_hip() && new.is_none());
+        let has_hip = request
+            .inputs()
+            .zip(replacements)
+            .any(|(input, new)| input.is_gpu_source() && new.is_none());
         let mut args = self.defaults(self.targets_if(has_hip || device_link));
         if request.links_hip() {
             args.push("-Qunused-arguments".into());
             // Old clangs would put HIP's shared runtime into a partial link.
-            args.extend((device_link || !request.has_flag("-r")).then(|| "--hip-link".into()));
+            args.extend(
+                (request.platform == Platform::Amd && (device_link || !request.has_flag("-r")))
+                    .then(|| "--hip-link".into()),
+            );
         }
         let mut replacements = replacements.iter();
         let mut language = None;

@@ -1,6 +1,7 @@
 //! The compiler command: HIP sources to objects, fat binaries and programs.
 
 mod assemble;
+mod cuda;
 mod cuid;
 mod dependencies;
 mod hardening;
@@ -46,7 +47,7 @@ pub fn compile(
     }
     let request = Request::parse(args.clone(), persona)?;
     if let Persona::InstalledClang(clang) = &request.persona
-        && !request.inputs().any(Input::is_hip)
+        && !request.inputs().any(Input::is_gpu_source)
         && !request.links_hip()
     {
         return Err(std::process::Command::new(clang).args(args).exec().into());
@@ -72,14 +73,16 @@ fn run(invocation: &Invocation) -> Result<()> {
         && (Mode::Preprocess..Mode::Link).contains(&request.mode);
     if request.mode == Mode::Query
         || is_one_file_too_few
-        || !(request.inputs().any(Input::is_hip) || request.links_hip())
+        || !(request.inputs().any(Input::is_gpu_source) || request.links_hip())
     {
         let unchanged = vec![None; request.inputs().count()];
         return invocation.run_driver("clang", invocation.whole_args(&unchanged, false));
     }
 
-    let inputs: Vec<&Input> =
-        request.inputs().filter(|input| input.is_hip() || request.mode != Mode::Link).collect();
+    let inputs: Vec<&Input> = request
+        .inputs()
+        .filter(|input| input.is_gpu_source() || request.mode != Mode::Link)
+        .collect();
     let mut uses = std::collections::HashMap::new();
     let sources = inputs.iter().map(|input| {
         let repeat = *uses.entry(&input.path).and_modify(|count| *count += 1).or_default();
@@ -110,8 +113,9 @@ fn run(invocation: &Invocation) -> Result<()> {
         return result;
     }
     let mut objects = sources.iter().map(|source| source.object.clone());
-    let replacements =
-        request.inputs().map(|input| input.is_hip().then(|| objects.next()).flatten().flatten());
+    let replacements = request
+        .inputs()
+        .map(|input| input.is_gpu_source().then(|| objects.next()).flatten().flatten());
     let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
     let linked = result.and_then(|()| link::run(invocation, replacements.collect(), output));
     // Anything but the result of an earlier link may be a source that was named by mistake.

@@ -4,7 +4,7 @@ use fatbin::{Data, bundle, bundled_object, compressed, host_object};
 use fatcc_engine::{Artifact, side_by_side};
 
 use crate::clang::Effect;
-use crate::context::Context;
+use crate::context::{Context, Step};
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
@@ -20,22 +20,41 @@ pub(super) struct Package {
 
 /// `compression` is a zstd level.
 pub(super) fn build(unit: Unit, plan: &Plan, compression: Option<i32>) -> Package {
-    let embeds = |pass: &Pass| {
-        matches!(plan.packaging, Packaging::FatBinary { .. }) && !pass.cc1.is_device()
-    };
+    let embeds = |pass: &Pass| plan.packaging.embeds() && !pass.cc1.is_device();
     let waits =
         |pass: &Pass| embeds(pass) && pass.cc1.causing(Effect::NeedsRealFatBinary).is_some();
     let early: Vec<&Pass> = plan.passes.iter().filter(|pass| !waits(pass)).collect();
     let compile = |pass: &&Pass| {
-        pass::compile(
+        let mut compiled = pass::compile(
             unit,
             pass,
             if embeds(pass) { Embedded::Placeholder } else { Embedded::Nothing },
-        )
+        );
+        let mut ptx_and_cubin = Vec::new();
+        if let (Some(ptxas), Ok(ptx)) = (&pass.ptxas, &compiled.output) {
+            let subject = format!("{} [{}]", pass.cc1.input().display(), pass.name);
+            match ptxas.run(
+                unit,
+                Step { subject: &subject, kind: "ptxas" },
+                std::slice::from_ref(ptx),
+                &mut compiled.messages,
+            ) {
+                Ok(cubin) => ptx_and_cubin = vec![ptx.clone(), cubin],
+                Err(error) => compiled.output = Err(error),
+            }
+        }
+        (compiled, ptx_and_cubin)
     };
-    let mut compiled = side_by_side(&early, compile);
+    let (mut compiled, ptx_and_cubins): (Vec<_>, Vec<_>) =
+        side_by_side(&early, compile).into_iter().unzip();
 
-    let mut packager = Packager { unit, plan, compression, compiled: &mut compiled };
+    let mut packager = Packager {
+        unit,
+        plan,
+        compression,
+        compiled: &mut compiled,
+        ptx_and_cubins: ptx_and_cubins.concat(),
+    };
     let contents = packager.contents();
     let names = plan.passes.iter().map(|pass| pass.name.as_str());
     let said: Vec<_> =
@@ -52,6 +71,7 @@ struct Packager<'a> {
     plan: &'a Plan,
     compression: Option<i32>,
     compiled: &'a mut Vec<Compiled>,
+    ptx_and_cubins: Vec<Artifact>,
 }
 
 impl Packager<'_> {
@@ -69,6 +89,15 @@ impl Packager<'_> {
         };
         let fat_binary = match &self.plan.packaging {
             Packaging::Bare => return Ok(results.remove(0)),
+            Packaging::Nvidia(fatbinary) => {
+                let subject = self.plan.passes[0].cc1.input().display().to_string();
+                let step = Step { subject: &subject, kind: "fatbinary" };
+                Data::from_file(
+                    fatbinary
+                        .run(self.unit, step, &self.ptx_and_cubins, &mut self.compiled[0].messages)?
+                        .file(),
+                )?
+            }
             Packaging::Sections { entries } => {
                 return Ok(bundled_object::write(&filled(entries))?);
             }

@@ -50,7 +50,7 @@ impl<'a> Source<'a> {
             // It exists from the start, since clang's driver wants that even for a dry run.
             source.object = Some(invocation.cx.scratch_file(name, &fatbin::Data::default())?);
         }
-        if input.is_stdin() && input.is_hip() && !invocation.request.dry_run {
+        if input.is_stdin() && input.is_gpu_source() && !invocation.request.dry_run {
             let copy = engine.scratch_folder()?.join("stdin");
             io::copy(&mut io::stdin(), &mut fs_err::File::create(&copy)?)?;
             source.stdin = Some(Artifact::open(copy)?);
@@ -93,7 +93,7 @@ impl<'a> Source<'a> {
         let Invocation { cx, request, toolchain, .. } = self.invocation;
         let needs_driver = request.options().find(|&(kind, _)| kind == Kind::NeedsDriver);
         let reason = match needs_driver {
-            _ if !self.input.is_hip() => "the input is not HIP".into(),
+            _ if !self.input.is_gpu_source() => "the input is not HIP".into(),
             _ if request.mode < Mode::Assembly => "no code is generated".into(),
             _ if !self.input.is_stdin() && !self.input.is_regular_file() => {
                 "the input is not a regular file".into()
@@ -144,7 +144,9 @@ impl<'a> Source<'a> {
             Progress::Built(Package { messages, contents, dependencies }, output) => {
                 cx.print(&messages);
                 let write = || {
-                    let contents = contents?;
+                    let contents = contents.map_err(|error| {
+                        super::cuda::blame_headers(self.invocation, &messages).unwrap_or(error)
+                    })?;
                     if request.dependencies.wanted {
                         dependencies::write_beside_output(request, self.input, &dependencies)?;
                     }
@@ -180,7 +182,7 @@ impl<'a> Source<'a> {
         }
         let can_read_again = self.input.is_regular_file() || self.stdin.is_some();
         if request.dependencies.wanted
-            && self.input.is_hip()
+            && self.input.is_gpu_source()
             && can_read_again
             && !request.dry_run
             && request.mode != Mode::Dependencies

@@ -209,7 +209,7 @@ impl Compile<'_> {
         args.extend(lists.iter().map(|list| joined("--offload-arch=", list)));
         let request = Request::parse(args, Persona::Clang { cxx: false })?;
         let toolchain = Toolchain::for_request(&request)?;
-        let targets = targets::choose(&request.targets, &request.persona)?;
+        let targets = targets::choose(&request)?;
         let (standard, _) = self.options.standard((3, 0))?;
         let compile = |target: &fatbin::TargetId| {
             if fatbin::Processor::named(&target.processor).is_none() {

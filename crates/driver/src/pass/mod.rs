@@ -3,6 +3,7 @@
 mod back_end;
 mod failures;
 pub(crate) mod link;
+pub(crate) mod nvidia;
 pub(crate) mod plan;
 mod runner;
 mod trust;

@@ -7,6 +7,7 @@ use fatcc_engine::Key;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
+use super::nvidia::Tool;
 use crate::bytes::Word;
 use crate::clang::{Cc1, Class, Command, Listing};
 
@@ -34,6 +35,8 @@ pub(crate) struct Pass {
     pub cc1: Cc1,
     /// Turns the compiled object into a code object.
     pub link: Option<Link>,
+    /// Turns PTX into a cubin.
+    pub ptxas: Option<Tool>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,6 +45,8 @@ pub(crate) enum Packaging {
     Bare,
     /// A bundle of the GPUs' code, alone or, if there is a host pass, inside its object.
     FatBinary { entries: Vec<PlannedEntry>, alignment: u64 },
+    /// The host's object, with what fatbinary makes of the PTX and the cubin of each pass in turn.
+    Nvidia(Tool),
     /// The host's object with a section for each entry: `-fgpu-rdc`.
     Sections { entries: Vec<PlannedEntry> },
 }
@@ -59,6 +64,8 @@ impl Plan {
         // What each pass has produced so far.
         let mut results: Vec<OsString> = Vec::new();
         let mut bundler = None;
+        let mut ptx_and_cubins = Vec::new();
+        let mut fatbinary = None;
         let mut embedded = None;
         let mut output = OsString::new();
         for command in &listing.commands {
@@ -72,6 +79,20 @@ impl Plan {
             } else if tool.begins("clang-offload-bundler") && bundler.is_none() {
                 output = command.values("-output=").last().ok_or_else(unfamiliar)?.into();
                 bundler = Some((command, output.clone()));
+            } else if tool == "ptxas" && ptx_and_cubins.len() + 2 == passes.len() * 2 {
+                let cubin: OsString =
+                    command.value_after("--output-file").ok_or_else(unfamiliar)?.into();
+                let ptxas = Tool::new(command, std::slice::from_ref(&output), &cubin)
+                    .ok_or("an option for ptxas that names a file")?;
+                passes.last_mut().ok_or_else(unfamiliar)?.ptxas = Some(ptxas);
+                ptx_and_cubins.extend([output.clone(), cubin]);
+            } else if tool == "fatbinary" && fatbinary.is_none() {
+                let created: OsString =
+                    command.value_after("--create").ok_or_else(unfamiliar)?.into();
+                fatbinary = Some((
+                    Tool::new(command, &ptx_and_cubins, &created).ok_or_else(unfamiliar)?,
+                    created,
+                ));
             } else if tool.begins("lld") || tool.begins("ld.lld") {
                 let index = results
                     .iter()
@@ -91,9 +112,20 @@ impl Plan {
 
         let hosts = passes.iter().filter(|pass| !pass.cc1.is_device()).count();
         let host_is_last = passes.last().is_some_and(|pass| !pass.cc1.is_device());
-        let packaging = match bundler {
-            None if passes.len() == 1 && embedded.is_none() => Packaging::Bare,
-            Some((command, bundle)) if hosts == usize::from(host_is_last) => {
+        let packaging = match (bundler, fatbinary) {
+            (None, None)
+                if passes.len() == 1 && embedded.is_none() && ptx_and_cubins.is_empty() =>
+            {
+                Packaging::Bare
+            }
+            (None, Some((tool, created)))
+                if host_is_last
+                    && embedded.as_ref() == Some(&created)
+                    && ptx_and_cubins.len() + 2 == passes.len() * 2 =>
+            {
+                Packaging::Nvidia(tool)
+            }
+            (Some((command, bundle)), None) if hosts == usize::from(host_is_last) => {
                 let entries = entries(command, &results, clang_version).ok_or_else(unfamiliar)?;
                 let is_linked = |entry: &PlannedEntry| {
                     entry.pass.is_none_or(|pass| passes[pass].link.is_some())
@@ -121,12 +153,22 @@ impl Plan {
     }
 }
 
+impl Packaging {
+    /// Whether the host pass takes in a fat binary.
+    pub fn embeds(&self) -> bool {
+        matches!(self, Self::FatBinary { .. } | Self::Nvidia(_))
+    }
+}
+
 impl Pass {
     pub fn add_link_to(&self, key: Key) -> Key {
         self.link.iter().fold(key, |key, link| link.add_to(key))
     }
 
     fn new(cc1: &Cc1) -> Result<Self, Declined> {
+        if cc1.language() == "cuda" && cc1.has("-fgpu-rdc") {
+            return Err("relocatable CUDA code".into());
+        }
         if let Some(option) = cc1.unsupported() {
             let name = option.name.around(b'=').map_or(&*option.name, |(name, _)| name);
             return Err(format!("the option {}", name.display()));
@@ -134,7 +176,7 @@ impl Pass {
         let cc1 = cc1.without(|option| {
             matches!(option.class, Class::Output | Class::Colour | Class::FatBinary)
         });
-        Ok(Self { name: pass_name(&cc1), cc1, link: None })
+        Ok(Self { name: pass_name(&cc1), cc1, link: None, ptxas: None })
     }
 }
 

@@ -132,6 +132,7 @@ impl<'a> Runner<'a> {
         // Assembly and IR would show the order of functions that the linker then drops.
         let is_for_linker = self.cc1.has("-emit-obj")
             || self.pass.link.is_some()
+            || self.pass.ptxas.is_some()
             || (self.cc1.has("-fgpu-rdc") && self.cc1.is_device() && self.cc1.has("-emit-llvm-bc"));
         if !is_for_linker || !self.cc1.reads_source() {
             return Ok(Stack::default());

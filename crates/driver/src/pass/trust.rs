@@ -49,7 +49,7 @@ pub(super) fn doubt_in_bitcode(stack: &Stack, cc1: &Cc1, path: &Path) -> Option<
     }
     // clang's error for a call to a host function is lost, and the optimiser may remove the call.
     let is_supplied = |name: &[u8]| {
-        ["llvm.", "__ocml_", "__ockl_", "__oclc_"]
+        ["llvm.", "__ocml_", "__ockl_", "__oclc_", "__nvvm_", "vprintf", "__assertfail"]
             .iter()
             .any(|start| name.starts_with(start.as_bytes()))
     };

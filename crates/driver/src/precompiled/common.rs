@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::layer::{Depth, Recipe};
 use super::prefix::Prefix;
-use super::stack::{Stack, WRAPPER};
+use super::stack::{Stack, is_clangs_wrapper};
 use crate::bytes::{Word, contains, words};
 use crate::clang::{self, Class};
 use crate::error::Result;
@@ -37,8 +37,7 @@ pub(super) fn foundation(recipe: &Recipe) -> Result<Foundation> {
     }
     let own = BuiltIn::of(recipe)?;
     let mut foundation = Foundation { annotations: own.annotations, ..Foundation::default() };
-    let has_wrapper =
-        site.cc1.of_class(Class::ForcedInclude).any(|option| option.value() == WRAPPER);
+    let has_wrapper = site.cc1.of_class(Class::ForcedInclude).any(is_clangs_wrapper);
     if !has_wrapper || !site.cc1.is_device() || site.header_shows() || own.macros.is_empty() {
         return Ok(foundation);
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::common::{self, BuiltIn, Foundation};
 use super::guard;
 use super::prefix::Prefix;
-use super::stack::{MAIN_FILE, Stack, WRAPPER};
+use super::stack::{MAIN_FILE, Stack, is_clangs_wrapper};
 use super::{Site, first_line};
 use crate::bytes::{Word, joined, os, words};
 use crate::clang::{self, Cc1, Class};
@@ -65,14 +65,15 @@ impl Recipe<'_> {
     pub fn options(&self) -> Cc1 {
         let unwanted = |option: &clang::Cc1Option| match option.class {
             Class::UnitName | Class::FatBinary | Class::Library | Class::Action => true,
-            Class::ForcedInclude => option.value() != WRAPPER,
+            Class::ForcedInclude => !is_clangs_wrapper(option),
             Class::Macro => self.pending_macros.iter().any(|name| name == option.macro_name()),
             _ => {
                 self.depth == Depth::Common
                     && (option.name == "-target-cpu" || option.name == "-target-feature")
             }
         };
-        let options = self.site.cc1.without(unwanted).reading("hip", self.main_file());
+        let options =
+            self.site.cc1.without(unwanted).reading(self.site.cc1.language(), self.main_file());
         match self.depth {
             Depth::Common => options.with(words!["-target-cpu", common::STAND_IN]),
             _ => options,
@@ -163,7 +164,7 @@ impl Recipe<'_> {
         // That is so for standard input, and can be asked for, but only for all files.
         let from_stdin = self.prefix.folder.is_none();
         cc1 = match from_stdin {
-            true => cc1.reading("hip", "-"),
+            true => cc1.reading(self.site.cc1.language(), "-"),
             false => cc1.with(main_file).with(words!["-fmodules-embed-all-files"]),
         };
         if !self.is_toolchains() {

@@ -200,10 +200,12 @@ impl Site<'_> {
 /// A guess that the toolchain's headers do not look at this macro, which is then checked.
 fn is_projects_own(name: &[u8]) -> bool {
     const TOOLCHAINS: [&str; 5] = ["_", "HIP", "CUDA", "ROC", "AMD"];
-    name.len() > 3
-        && name != b"NDEBUG"
-        && !name.iter().any(u8::is_ascii_lowercase)
-        && !TOOLCHAINS.iter().any(|start| crate::bytes::os(name).begins(start))
+    // clang sets this one to the list of all targets.
+    name == b"__CUDA_ARCH_LIST__"
+        || name.len() > 3
+            && name != b"NDEBUG"
+            && !name.iter().any(u8::is_ascii_lowercase)
+            && !TOOLCHAINS.iter().any(|start| crate::bytes::os(name).begins(start))
 }
 
 fn last_header(prefix: &Prefix) -> std::path::Display<'_> {

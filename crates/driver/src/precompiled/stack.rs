@@ -9,14 +9,14 @@ use fatcc_engine::{Artifact, Digest, Entry, InputFile, Inputs};
 
 use super::layer::Layer;
 use crate::bytes::{Word, contains, joined, words};
-use crate::clang::{Cc1, Class};
+use crate::clang::{Cc1, Cc1Option, Class};
 use crate::context::Context;
 use crate::prefix_map;
 
 /// The name of the file that a layer is compiled from. It exists only in clang's view.
 pub(super) const MAIN_FILE: &str = ".fatcc-prefix";
-/// What clang's driver includes before every HIP source.
-pub(super) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
+/// What clang's driver includes before every HIP or CUDA source.
+const WRAPPERS: [&str; 2] = ["__clang_hip_runtime_wrapper.h", "__clang_cuda_runtime_wrapper.h"];
 /// What stands for the toolchain's headers in a compile at run time.
 pub(crate) const BUILTINS: &str = "/fatcc/builtins.h";
 
@@ -38,9 +38,14 @@ pub(crate) struct Stack {
     pub(super) pending_macros: Vec<Vec<u8>>,
 }
 
-pub(super) fn is_wrapper(option: &crate::clang::Cc1Option) -> bool {
-    option.class == Class::ForcedInclude
-        && (option.value() == WRAPPER || option.value() == BUILTINS)
+pub(super) fn is_clangs_wrapper(option: &Cc1Option) -> bool {
+    option.class == Class::ForcedInclude && WRAPPERS.iter().any(|name| option.value() == *name)
+}
+
+/// Whether it includes what the first layer holds.
+pub(super) fn is_wrapper(option: &Cc1Option) -> bool {
+    is_clangs_wrapper(option)
+        || (option.class == Class::ForcedInclude && option.value() == BUILTINS)
 }
 
 impl Stack {

@@ -232,7 +232,7 @@ fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Pat
         .chain(lists.iter().map(|list| joined("--offload-arch=", list)));
     let request = Request::parse(args.collect(), Persona::Clang { cxx: true })?;
     let toolchain = Toolchain::for_request(&request)?;
-    let text = for_all(cx, &toolchain, &targets::choose(&request.targets, &request.persona)?)?;
+    let text = for_all(cx, &toolchain, &targets::choose(&request)?)?;
     let (with_nul, len) = ([&text[..], &[0]].concat(), (text.len() as u32).to_le_bytes());
     let named = [("__hipRTC_header", &with_nul[..]), ("__hipRTC_header_size", &len[..])];
     let elf = || constants::elf(&host_architecture(), SECTION, &named);

@@ -1,6 +1,7 @@
 //! A clang, an lld, HIP headers and device libraries that belong together.
 
 mod compiler;
+mod cuda;
 mod search;
 pub(crate) mod spirv;
 
@@ -10,10 +11,12 @@ use std::path::{Path, PathBuf};
 pub(crate) use self::compiler::{
     Compiler, STARTED_BY_FATCC, is_stand_in, is_this_program, on_path,
 };
+pub use self::cuda::Toolkit;
 use crate::args::{Input, Request};
 use crate::bytes::{Word, joined, words};
 use crate::error::{Error, Result};
 use crate::persona::Persona;
+use crate::platform::Platform;
 use crate::settings::variable;
 
 const HIP_HEADER: &str = "include/hip/hip_runtime.h";
@@ -27,6 +30,8 @@ pub(crate) struct Toolchain {
     hip_path: Option<PathBuf>,
     /// `None` if the command does without them, or says itself where they are.
     pub device_libraries: Option<PathBuf>,
+    /// For NVIDIA's GPUs, unless clang is to find it.
+    pub toolkit: Option<Toolkit>,
 }
 
 /// What a command needs, and what the user has settled.
@@ -57,13 +62,16 @@ impl Toolchain {
             variable("HIP_PATH").map(PathBuf::from).filter(|path| path.join(HIP_HEADER).is_file())
         };
         let hip_path = request.last_value("--hip-path=").map(PathBuf::from).or_else(from_variable);
+        if request.platform == Platform::Nvidia {
+            return Self::for_nvidia(request, clang, hip_path);
+        }
         let mut hints: Vec<PathBuf> =
             hip_path.iter().flat_map(|path| path.ancestors().take(2)).map(Path::to_owned).collect();
         if let Persona::InstalledHipcc(path) = &request.persona {
             hints.extend(path.canonicalize()?.ancestors().nth(2).map(Path::to_owned));
         }
         let needs_hip = request.persona.is_hipcc()
-            || request.inputs().any(Input::is_hip)
+            || request.inputs().any(Input::is_gpu_source)
             || request.triple().is_some_and(|triple| triple.begins("amdgcn"));
         let option =
             |name: &'static str| Some((name, request.last_value(&format!("{name}="))?.into()));
@@ -91,8 +99,30 @@ impl Toolchain {
         Ok(Self { hip_path, ..found })
     }
 
+    /// HIP is only headers there, and plain CUDA does without.
+    fn for_nvidia(
+        request: &Request,
+        clang: Option<Compiler>,
+        hip_path: Option<PathBuf>,
+    ) -> Result<Self> {
+        let clang = clang
+            .map_or_else(search::chosen_clang, |clang| Ok(Some(clang)))?
+            .or_else(|| search::clangs("clang++").next());
+        let clang = clang.ok_or_else(|| {
+            Error::user("found no clang", "install clang 19 or later, or set FATCC_CLANG")
+        })?;
+        let likely = ["ROCM_PATH", "CONDA_PREFIX"]
+            .into_iter()
+            .filter_map(variable)
+            .map(PathBuf::from)
+            .chain(["/opt/rocm", "/usr/local", "/usr"].map(PathBuf::from));
+        let root = hip_path.into_iter().chain(likely).find(|root| root.join(HIP_HEADER).is_file());
+        let toolkit = Toolkit::find(request.last_value("--cuda-path=").map(Path::new))?;
+        Ok(Self { toolkit: Some(toolkit), ..Self::of(clang, root, None) })
+    }
+
     fn of(clang: Compiler, root: Option<PathBuf>, device_libraries: Option<PathBuf>) -> Self {
-        Self { clang, root, hip_path: None, device_libraries }
+        Self { clang, root, hip_path: None, device_libraries, toolkit: None }
     }
 
     pub fn rocm_root(&self) -> Option<&Path> {
@@ -116,6 +146,15 @@ impl Toolchain {
 
     pub fn bare_options(&self, request: &Request) -> Vec<OsString> {
         let mut options = Vec::new();
+        if let Some(toolkit) = &self.toolkit {
+            options.push(joined("--cuda-path=", &toolkit.root));
+            if request.persona.is_hipcc() {
+                options.extend(words!["-Wno-unknown-cuda-version", "-D__HIP_PLATFORM_NVIDIA__="]);
+                let headers = self.hip_root().filter(|&root| root != Path::new("/usr"));
+                options.extend(headers.map(|root| joined("-isystem", root.join("include"))));
+            }
+            return options;
+        }
         if let Some(root) = self.hip_root() {
             options.push(joined("--rocm-path=", root));
         }

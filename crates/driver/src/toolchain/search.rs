@@ -226,6 +226,16 @@ impl Search<'_> {
 }
 
 /// Debian's `lib/llvm-N`, newest first.
-pub(super) fn llvm_prefixes(root: &Path) -> impl Iterator<Item = PathBuf> {
+fn llvm_prefixes(root: &Path) -> impl Iterator<Item = PathBuf> {
     SUPPORTED.rev().map(move |version| root.join(format!("lib/llvm-{version}")))
+}
+
+/// The supported clangs of this name: conda's, then the distribution's from the newest down.
+pub(super) fn clangs(name: &str) -> impl Iterator<Item = Compiler> {
+    let prefixes = variable("CONDA_PREFIX")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(llvm_prefixes(Path::new("/usr")));
+    let paths = prefixes.map(move |prefix| prefix.join("bin").join(name)).chain(on_path(name));
+    paths.filter_map(|path| Compiler::examine(&path).ok())
 }

@@ -1,12 +1,11 @@
 //! A clang and the SPIR-V translator of the same release.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::compiler::{Compiler, on_path};
-use super::search::{chosen_clang, llvm_prefixes};
+use super::search::{chosen_clang, clangs};
 use crate::bytes::contains;
 use crate::error::{Error, Result};
-use crate::settings::variable;
 
 /// The user's clang, or else the newest that has a translator.
 pub(crate) fn find() -> Result<(Compiler, PathBuf)> {
@@ -17,14 +16,7 @@ pub(crate) fn find() -> Result<(Compiler, PathBuf)> {
     };
     let found = match chosen_clang()? {
         Some(clang) => pair(clang),
-        None => {
-            let prefixes = variable("CONDA_PREFIX")
-                .map(PathBuf::from)
-                .into_iter()
-                .chain(llvm_prefixes(Path::new("/usr")));
-            let paths = prefixes.map(|prefix| prefix.join("bin/clang")).chain(on_path("clang"));
-            paths.filter_map(|path| Compiler::examine(&path).ok()).find_map(pair)
-        }
+        None => clangs("clang").find_map(pair),
     };
     found.ok_or_else(|| {
         let cause = match tried.is_empty() {

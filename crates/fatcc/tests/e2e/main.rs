@@ -18,6 +18,7 @@ mod inspect;
 mod install;
 mod jobs;
 mod messages;
+mod nvidia;
 mod opencl;
 mod personas;
 mod precompiled;

@@ -83,8 +83,8 @@ impl Assembly {
             None => host_object::empty(&host_architecture())?,
         };
         let references = host_object::references(&host).map_err(&in_host)?;
-        let wants_fat_binary =
-            !references.undefined.is_empty() || host_object::has_fat_binary(&host);
+        let wants_fat_binary = !references.undefined.is_empty()
+            || host_object::has_section(&host, host_object::FATBIN_SECTION);
         let form = self.form.unwrap_or(match &codes[..] {
             _ if wants_fat_binary => Form::Hip,
             [only] if only.is_bitcode() && self.targets.is_empty() => Form::Ir,

@@ -23,7 +23,8 @@ pub(super) fn options(cx: &Context, request: &Request) -> Result<Vec<OsString>> 
     let is_own_layout = |word: &OsStr| {
         word.begins("-T") || word.begins("--script") || word == "-r" || word == "--relocatable"
     };
-    if request.flags().any(is_own_layout)
+    if request.platform == crate::platform::Platform::Nvidia
+        || request.flags().any(is_own_layout)
         || linker_words(request).iter().any(|word| is_own_layout(word))
         || request.has_flag_starting(&["--emit-static-lib", "-nostdlib", "-nostartfiles"])
         || request.triple().is_some_and(|triple| !contains(triple.bytes(), "linux"))

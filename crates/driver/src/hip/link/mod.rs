@@ -13,6 +13,7 @@ use fatcc_engine::PartialOutput;
 use super::invocation::Invocation;
 use crate::bytes::words;
 use crate::error::{Error, Result};
+use crate::platform::Platform;
 
 /// `objects` are what the HIP sources among the inputs have become.
 pub(super) fn run(
@@ -24,7 +25,10 @@ pub(super) fn run(
     let mut extra = Vec::new();
     let mut linked = None;
     let mut clang_links_devices = false;
-    if request.is_relocatable() {
+    if request.platform == Platform::Nvidia {
+        clang_links_devices = request.is_relocatable();
+        extra = super::cuda::link_options(invocation)?;
+    } else if request.is_relocatable() {
         match relocatable::link(invocation, &mut objects, output)? {
             Ok(done) => {
                 if !request.has_flag("--emit-static-lib") {
