@@ -19,6 +19,7 @@ use crate::settings::{Settings, variable};
 pub mod statistics {
     pub const HITS: &str = "hits";
     pub const MISSES: &str = "misses";
+    pub const REMOTE: &str = "remote";
     pub const LEFT_TO_CLANG: &str = "left to clang";
 }
 
@@ -69,6 +70,7 @@ impl Context {
         Self {
             engine: Engine::new(Options {
                 store,
+                server: settings.server.clone(),
                 sharing,
                 job_limit,
                 trace: settings.trace.clone(),
@@ -107,6 +109,9 @@ impl Context {
 
     /// Saves the statistics and the timeline of a command that has ended.
     pub fn finish(self, command_name: &str) {
+        if let Some(fault) = self.engine.remote().and_then(|remote| remote.warning()) {
+            self.print(format!("fatcc: warning: going on without the remote {fault}\n").as_bytes());
+        }
         if let Err(error) = self.engine.finish(command_name) {
             let _ =
                 writeln!(std::io::stderr(), "fatcc: warning: cannot write FATCC_TRACE: {error}");

@@ -3,9 +3,11 @@
 mod args;
 mod bytes;
 mod clang;
+mod config;
 mod context;
 mod depfile;
 mod error;
+mod farm;
 mod gpus;
 mod headers;
 mod hip;
@@ -20,12 +22,14 @@ mod precompiled;
 mod prefix_map;
 pub mod rtc;
 mod settings;
+mod sharing;
 mod targets;
 mod toolchain;
 
 pub use args::response::expand as expand_response_files;
 pub use context::statistics;
 pub use error::{Error, Result};
+pub use farm::{WORKER_COMMAND, check_remote, work};
 pub use gpus::{installed as installed_gpus, nvidias as installed_nvidia_gpus};
 pub use hip::{Assembly, Form, assemble, compile};
 pub use installation::{CompilerKind, Installation};

@@ -1,16 +1,18 @@
-//! fatcc's own environment variables. docs/settings.md describes them.
+//! fatcc's own settings, from the environment and the config file. docs/settings.md describes them.
 
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use fatcc_engine::Store;
+use fatcc_engine::{Server, Store};
 
+use crate::config::{self, absolute};
 use crate::error::{Error, Result};
 
 const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     pub cache: bool,
     /// `None` if the user has no home.
@@ -21,11 +23,15 @@ pub struct Settings {
     /// Whether to print each command. Only options turn this on.
     pub echo: bool,
     pub trace: Option<PathBuf>,
+    /// The shared cache or build farm. Only the command has one, and not the library.
+    pub server: Option<Arc<dyn Server>>,
 }
 
-/// A variable that is set to nothing counts as not set.
+/// A variable that is set to nothing counts as not set, even if the config file has a value.
 pub fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
+    std::env::var_os(name)
+        .or_else(|| config::variables().ok()?.get(name).cloned())
+        .filter(|value| !value.is_empty())
 }
 
 /// A folder for what must outlast the cache, because builds remember its path.
@@ -45,7 +51,7 @@ pub fn data_folder() -> Result<PathBuf> {
 
 impl Settings {
     pub fn from_environment() -> Result<Self> {
-        let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        config::variables()?;
         let user_cache =
             || absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
         Ok(Self {
@@ -59,7 +65,23 @@ impl Settings {
             explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
             echo: false,
             trace: variable("FATCC_TRACE").map(PathBuf::from),
+            server: None,
         })
+    }
+
+    /// A farm's worker may have no home. Its cache only saves hashing the toolchain for each job.
+    pub(crate) fn for_worker() -> Self {
+        let folder = std::env::temp_dir().join(format!("fatcc-worker-{}", fatcc_engine::user_id()));
+        Self {
+            cache: true,
+            cache_folder: Some(folder),
+            cache_size: DEFAULT_CACHE_SIZE,
+            jobs: None,
+            explain: false,
+            echo: false,
+            trace: None,
+            server: None,
+        }
     }
 
     /// Opens the cache folder, whether or not compiles are to use it.

@@ -15,7 +15,7 @@ use crate::stamp::Epoch;
 use crate::store::{Artifact, Store};
 
 /// How many states of its inputs one key remembers: the branches that a user switches between.
-const MAX_VARIANTS: usize = 12;
+pub(crate) const MAX_VARIANTS: usize = 12;
 
 /// A result. The key covers the command; `inputs` cover what the command found when it ran.
 #[derive(Clone)]
@@ -24,6 +24,13 @@ pub struct Entry<T> {
     pub artifacts: Vec<Artifact>,
     /// In several sets, so that entries can share one: the headers of the toolchain, say.
     pub inputs: Vec<Arc<Inputs>>,
+}
+
+impl<T> Entry<T> {
+    /// A result that its key alone stands for.
+    pub fn of(value: T, artifacts: Vec<Artifact>) -> Self {
+        Self { value, artifacts, inputs: Vec::new() }
+    }
 }
 
 /// Why the cache had no result.
@@ -157,10 +164,10 @@ fn set_variants(store: &Store, key: Digest, variants: &[Variant]) -> io::Result<
     store.set_record(key, &encode(variants)?)
 }
 
-fn encode<T: Serialize + ?Sized>(value: &T) -> io::Result<Vec<u8>> {
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> io::Result<Vec<u8>> {
     postcard::to_stdvec(value).map_err(io::Error::other)
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Miss> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Miss> {
     postcard::from_bytes(bytes).map_err(|_| Miss::Damaged)
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use crate::cache::Cache;
 use crate::job::{Finished, Job};
+use crate::remote::{Connection, Remote, Server};
 use crate::scratch::Scratch;
 use crate::signals::{HeldSlot, halt_if_interrupted};
 use crate::slots::{Permit, Sharing, Slots};
@@ -17,6 +18,8 @@ use crate::trace::Trace;
 pub struct Options {
     /// Without a store, the reason why there is none.
     pub store: Result<Store, String>,
+    /// It is used only beside a store.
+    pub server: Option<Arc<dyn Server>>,
     pub sharing: Sharing,
     pub job_limit: Option<NonZero<usize>>,
     pub trace: Option<PathBuf>,
@@ -26,6 +29,7 @@ pub struct Options {
 /// to stay as they are.
 pub struct Engine {
     cache: Cache,
+    connection: Option<Connection>,
     epoch: Arc<Epoch>,
     slots: Slots,
     scratch: Scratch,
@@ -45,6 +49,7 @@ impl Engine {
     pub fn new(options: Options) -> Self {
         let epoch = Arc::new(Epoch::now());
         Self {
+            connection: options.server.filter(|_| options.store.is_ok()).map(Connection::new),
             cache: Cache::new(options.store, Arc::clone(&epoch)),
             epoch,
             slots: Slots::new(options.sharing, options.job_limit),
@@ -56,6 +61,15 @@ impl Engine {
 
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    pub fn remote(&self) -> Option<Remote<'_>> {
+        self.connection.as_ref().map(|connection| Remote { engine: self, connection })
+    }
+
+    /// Stands for a job that runs on another machine, which a signal gives time to be cancelled.
+    pub(crate) fn away(&self) -> impl Sized + '_ {
+        (self.slots.away(), HeldSlot::new())
     }
 
     pub fn epoch(&self) -> &Epoch {
@@ -135,4 +149,8 @@ pub fn allow_many_open_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+pub fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
 }

@@ -1,6 +1,6 @@
 //! What a result depends on in the file system, and whether that still holds.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -73,7 +73,50 @@ impl Inputs {
         self.check(epoch).is_ok()
     }
 
+    /// The same inputs at other paths, without the stamps, which only hold where they were taken.
+    /// `None` if a path has no counterpart, or if something is known by its stamp alone.
+    pub(crate) fn moved(&self, place: impl Fn(&OsStr) -> Option<OsString>) -> Option<Self> {
+        let mut moved = self.watched.is_empty().then(|| self.clone())?;
+        let files = moved.files.iter_mut().map(|file| (&mut file.path, &mut file.stamp));
+        let folders =
+            moved.absences.iter_mut().map(|absences| (&mut absences.folder, &mut absences.stamp));
+        for (path, stamp) in files.chain(folders) {
+            (*path, *stamp) = (place(path.as_os_str())?.into(), None);
+        }
+        Some(moved)
+    }
+
+    /// With this machine's stamps, if everything is as it was recorded.
+    pub(crate) fn stamped(mut self, epoch: &Epoch) -> Result<Self, Miss> {
+        // A folder is stamped before it is searched. A dangling link could come alive unnoticed.
+        let stamp = |absences: &Absences| {
+            let stamp = epoch.lasting(stamp_at(&absences.folder)?);
+            stamp.filter(|_| {
+                !absences.paths().any(|(path, _)| path.components().as_path().is_symlink())
+            })
+        };
+        let folders: Vec<_> = self.absences.iter().map(stamp).collect();
+        for (index, stamp) in self.new_stamps(epoch)? {
+            self.files[index].stamp = Some(stamp);
+        }
+        self.absences.iter_mut().zip(folders).for_each(|(absences, stamp)| absences.stamp = stamp);
+        Ok(self)
+    }
+
     pub(crate) fn check(&self, epoch: &Epoch) -> Result<Checked, Miss> {
+        let new_stamps = self.new_stamps(epoch)?;
+        if new_stamps.iter().map(|(_, stamp)| stamp.size()).sum::<u64>() < WORTH_RESTAMPING {
+            return Ok(Checked::Current);
+        }
+        let mut restamped = self.clone();
+        for (index, stamp) in new_stamps {
+            restamped.files[index].stamp = Some(stamp);
+        }
+        Ok(Checked::Restamped(restamped))
+    }
+
+    /// Checks everything, and returns the stamps of the files that had to be read for it.
+    fn new_stamps(&self, epoch: &Epoch) -> Result<Vec<(usize, Stamp)>, Miss> {
         let mut new_stamps = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
             let status = fs::metadata(&file.path).ok().filter(Metadata::is_file);
@@ -94,15 +137,7 @@ impl Inputs {
         {
             return Err(Miss::Changed(watched.path.clone()));
         }
-
-        if new_stamps.iter().map(|(_, stamp)| stamp.size()).sum::<u64>() < WORTH_RESTAMPING {
-            return Ok(Checked::Current);
-        }
-        let mut restamped = self.clone();
-        for (index, stamp) in new_stamps {
-            restamped.files[index].stamp = Some(stamp);
-        }
-        Ok(Checked::Restamped(restamped))
+        Ok(new_stamps)
     }
 }
 
@@ -111,13 +146,16 @@ impl Absences {
         if self.stamp.is_some() && stamp_at(&self.folder) == self.stamp {
             return Ok(());
         }
-        for name in self.names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-            let path = self.folder.join(OsStr::from_bytes(name));
-            if fs::metadata(&path).is_ok_and(|status| status.is_dir() == name.ends_with(b"/")) {
-                return Err(Miss::Appeared(path));
-            }
-        }
-        Ok(())
+        let exists = |(path, is_folder): &(PathBuf, bool)| {
+            fs::metadata(path).is_ok_and(|status| status.is_dir() == *is_folder)
+        };
+        self.paths().find(exists).map_or(Ok(()), |(path, _)| Err(Miss::Appeared(path)))
+    }
+
+    /// Each absent path, and whether it stands for a folder.
+    fn paths(&self) -> impl Iterator<Item = (PathBuf, bool)> {
+        let names = self.names.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        names.map(|name| (self.folder.join(OsStr::from_bytes(name)), name.ends_with(b"/")))
     }
 }
 

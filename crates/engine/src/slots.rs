@@ -62,7 +62,15 @@ struct State {
     /// From the jobserver. The first job runs on the token that make holds for this process.
     tokens: Vec<Acquired>,
     token_requested: bool,
+    /// The jobs on other machines.
+    away: usize,
+    /// While they are all that runs, the jobserver has this process's own token.
+    own_token_is_lent: bool,
+    jobserver_is_broken: bool,
 }
+
+/// Stands for a job on another machine.
+pub(crate) struct Away<'a>(&'a Slots);
 
 /// Permission to run one process.
 pub(crate) struct Permit<'a> {
@@ -104,28 +112,56 @@ impl Slots {
         Permit { slots: self, core }
     }
 
+    pub fn away(&self) -> Away<'_> {
+        let mut state = locked(&self.shared.state);
+        state.away += 1;
+        self.lend_if_idle(&mut state);
+        Away(self)
+    }
+
+    fn lend_if_idle(&self, state: &mut State) {
+        if let Sharing::Make(client) = &self.sharing
+            && state.away > 0
+            && state.running + state.queue.len() == 0
+            && !state.own_token_is_lent
+            && !state.jobserver_is_broken
+            && self.token_reader(client).is_some()
+        {
+            state.own_token_is_lent = client.release_raw().is_ok();
+        }
+    }
+
     fn may_start(&self, state: &mut State) -> bool {
         if state.running >= self.limit {
             return false;
         }
         let Sharing::Make(client) = &self.sharing else { return true };
-        if state.running <= state.tokens.len() {
+        if state.running <= state.tokens.len() && !state.own_token_is_lent {
             return true;
         }
         if !std::mem::replace(&mut state.token_requested, true) {
-            let shared = Arc::clone(&self.shared);
-            let receive = move |token: std::io::Result<Acquired>| {
-                let mut state = locked(&shared.state);
-                // After an error no more are requested, and the jobs share the tokens at hand.
-                state.token_requested = token.is_err();
-                state.tokens.extend(token);
-                shared.return_spare_tokens(state);
-            };
-            let reader =
-                self.token_reader.get_or_init(|| client.clone().into_helper_thread(receive).ok());
-            reader.iter().for_each(HelperThread::request_token);
+            self.token_reader(client).inspect(|reader| reader.request_token());
         }
         false
+    }
+
+    fn token_reader(&self, client: &Client) -> Option<&HelperThread> {
+        let shared = Arc::clone(&self.shared);
+        let receive = move |token: std::io::Result<Acquired>| {
+            let mut state = locked(&shared.state);
+            // After an error no more are requested, and the jobs share the tokens at hand.
+            state.token_requested = token.is_err();
+            state.jobserver_is_broken = token.is_err();
+            // It may answer a request from before the loan, and is then not needed.
+            let is_repaid = state.own_token_is_lent && (token.is_err() || !state.queue.is_empty());
+            state.own_token_is_lent &= !is_repaid;
+            match token {
+                Ok(token) if is_repaid => token.drop_without_releasing(),
+                token => state.tokens.extend(token),
+            }
+            shared.return_spare_tokens(state);
+        };
+        self.token_reader.get_or_init(|| client.clone().into_helper_thread(receive).ok()).as_ref()
     }
 
     fn take_core(&self) -> Lock {
@@ -154,6 +190,19 @@ impl Drop for Permit<'_> {
         self.core = None;
         let mut state = locked(&self.slots.shared.state);
         state.running -= 1;
+        self.slots.lend_if_idle(&mut state);
         self.slots.shared.return_spare_tokens(state);
+    }
+}
+
+impl Drop for Away<'_> {
+    fn drop(&mut self) {
+        let mut state = locked(&self.0.shared.state);
+        state.away -= 1;
+        // make counts on getting the token back when this process ends.
+        if state.away == 0 && state.own_token_is_lent {
+            drop(state);
+            self.0.acquire();
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use fatcc_driver::statistics::{HITS, LEFT_TO_CLANG, MISSES};
+use fatcc_driver::statistics::{HITS, LEFT_TO_CLANG, MISSES, REMOTE};
 use fatcc_driver::{Result, Settings};
 use fatcc_engine::Store;
 
@@ -40,7 +40,7 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
             let group = |name: &str| counters.get(name).cloned().unwrap_or_default();
             let stats = serde_json::json!({
                 "folder": store.root().to_string_lossy(), "files": files, "bytes": bytes, "limit": store.limit(),
-                "hits": group(HITS), "misses": group(MISSES), "left_to_clang": group(LEFT_TO_CLANG),
+                "hits": group(HITS), "misses": group(MISSES), "left_to_clang": group(LEFT_TO_CLANG), "remote": group(REMOTE),
             });
             writeln!(out, "{stats:#}")?;
         }
@@ -55,8 +55,8 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
 
 fn print_counters(store: &Store, out: &mut impl Write) -> Result<()> {
     let counters = store.counters()?;
-    let [hits, misses, declined] =
-        [HITS, MISSES, LEFT_TO_CLANG].map(|group| counters.get(group).cloned().unwrap_or_default());
+    let [hits, misses, remote, declined] = [HITS, MISSES, REMOTE, LEFT_TO_CLANG]
+        .map(|group| counters.get(group).cloned().unwrap_or_default());
     writeln!(out, "\n{:20}{:>10}{:>10}", "", "Hits", "Misses")?;
     for kind in hits
         .keys()
@@ -72,11 +72,13 @@ fn print_counters(store: &Store, out: &mut impl Write) -> Result<()> {
             misses.get(kind).unwrap_or(&0)
         )?;
     }
-    if !declined.is_empty() {
-        writeln!(out, "\nLeft to clang")?;
-    }
-    for (reason, count) in declined {
-        writeln!(out, "{count:>8}  {reason}")?;
+    for (heading, counts) in [("Remote", remote), ("Left to clang", declined)] {
+        if !counts.is_empty() {
+            writeln!(out, "\n{heading}")?;
+        }
+        for (name, count) in counts {
+            writeln!(out, "{count:>8}  {name}")?;
+        }
     }
     Ok(())
 }

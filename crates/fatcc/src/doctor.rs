@@ -54,6 +54,9 @@ pub fn run(settings: &Settings) -> Result<()> {
     }
     report.line("GPUs", gpus())?;
     report.line("cache", cache(settings))?;
+    if settings.server.is_some() {
+        report.line("remote", fatcc_driver::check_remote(settings))?;
+    }
     if let Some(platform) = platform {
         report.line(
             "test kernel",

@@ -16,10 +16,12 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use fatcc_driver::{Error, Launch, Persona, Result, Settings, compile};
-use fatcc_engine::Sharing;
+use fatcc_driver::{Error, Launch, Persona, Result, Settings, compile, variable};
+use fatcc_engine::{Server, Sharing};
+use fatcc_remote::{Client, Config, Invalid};
 
 const USAGE: &str = "\
 fatcc [OPTIONS] FILE...    Compile and link, with hipcc's and clang's options
@@ -41,6 +43,7 @@ Compiling:
 Environment:
   FATCC_CLANG, ROCM_PATH, HIP_CLANG_PATH            Choose the toolchain
   FATCC_CACHE=0, FATCC_CACHE_DIR, FATCC_CACHE_SIZE  Turn off, move or limit the cache
+  FATCC_REMOTE, FATCC_REMOTE_MODE                   Share the cache, or use a build farm
   FATCC_JOBS=N                                      Run at most N compilers at a time
   FATCC_EXPLAIN=1, FATCC_TRACE=FILE                 Say why each job ran; write a timeline";
 
@@ -101,7 +104,10 @@ fn main() -> ExitCode {
 
 fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
     fatcc_engine::clean_up_on_signals().map_err(Error::Io)?;
-    let settings = Settings::from_environment()?;
+    if args == [fatcc_driver::WORKER_COMMAND] {
+        return fatcc_driver::work();
+    }
+    let settings = Settings { server: server()?, ..Settings::from_environment()? };
     cmake::announce_package(&args)?;
     match (name.to_str(), Persona::called(name)) {
         (Some("cl_offline_compiler" | "cl_offline_compiler.sh"), _) => {
@@ -120,6 +126,16 @@ fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
         (_, Some(persona)) => compile(persona, args, &settings, sharing),
         _ => run_as_fatcc(args, &settings, sharing),
     }
+}
+
+fn server() -> Result<Option<Arc<dyn Server>>> {
+    let config = Config::read(variable).map_err(|Invalid { setting, expected }| {
+        Error::user(
+            format!("the setting {setting} cannot be used"),
+            format!("set it to {expected}"),
+        )
+    })?;
+    Ok(config.map(|config| Arc::new(Client::new(config)) as _))
 }
 
 fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) -> Result<()> {

@@ -50,7 +50,12 @@ pub(super) fn of(cx: &Context, programs: &[&Path]) -> Result<(Digest, Arc<Inputs
 
 /// The digest that stands for `programs` in keys, if there is a cache and they can be pinned down.
 pub(crate) fn tools(cx: &Context, programs: &[&Path]) -> Option<Digest> {
-    cx.has_cache().then(|| of(cx, programs).ok()).flatten().map(|(digest, _)| digest)
+    cx.has_cache().then(|| identity(cx, programs)).flatten()
+}
+
+/// The same, even where there is no cache to remember it.
+pub(crate) fn identity(cx: &Context, programs: &[&Path]) -> Option<Digest> {
+    of(cx, programs).ok().map(|(digest, _)| digest)
 }
 
 /// For tools that cannot be pinned down: a name that no other compile will use.

@@ -15,7 +15,7 @@ use fatcc_engine::{Environment, Job, Key};
 pub(crate) use self::cc1::{Cc1, Cc1Option};
 pub(crate) use self::cc1_options::{Class, Effect, SearchKind};
 pub(crate) use self::dry_run::{DryRun, dry_run, planned, refusal};
-pub(crate) use self::identity::{tools, unique_tools};
+pub(crate) use self::identity::{identity, tools, unique_tools};
 pub(crate) use self::listing::{Command, Listing, quote};
 use crate::args::response;
 use crate::bytes::{joined, words};
@@ -62,7 +62,7 @@ pub(crate) fn add_environment(key: Key) -> Key {
 
 /// The driver has turned the variables that matter into options. What is left lets a tool start
 /// and tell the time.
-fn tool_environment() -> Environment {
+pub(crate) fn tool_environment() -> Environment {
     Environment::reduced(|name| ["LD_LIBRARY_PATH", "LD_PRELOAD", "TZ"].contains(&name))
         // LLVM's tools spend a sixth of their time on page faults, which huge pages save.
         .with("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000")

@@ -8,7 +8,7 @@ use fatcc_engine::{Environment, Job};
 
 use super::hardening::for_host_only;
 use crate::args::{Argument, Input, Kind, Mode, Request, Sides};
-use crate::bytes::words;
+use crate::bytes::{joined, words};
 use crate::clang::{self, Command};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -230,6 +230,12 @@ impl<'a> Invocation<'a> {
             Environment::inherited().with("TMPDIR", self.cx.engine.scratch_folder()?);
         if std::env::var_os("COMPRESSED_BUNDLE_FORMAT_VERSION").is_none() {
             environment = environment.with("COMPRESSED_BUNDLE_FORMAT_VERSION", "2");
+        }
+        // clang's link of relocatable CUDA code looks for nvlink on PATH.
+        if let Some(toolkit) = &self.toolchain.toolkit {
+            let rest = std::env::var_os("PATH").unwrap_or_default();
+            environment =
+                environment.with("PATH", joined(toolkit.root.join("bin"), joined(":", rest)));
         }
         environment = environment.with(crate::toolchain::STARTED_BY_FATCC, "1");
         let status = self.cx.engine.run_attached(&Job {

@@ -6,8 +6,9 @@ use std::path::Path;
 use fatcc_engine::{Artifact, Digest, Entry, Inputs, Key};
 
 use super::runner::{Attempt, Runner};
-use crate::clang::{self, Cc1, Class, Effect};
+use crate::clang::{self, Cc1, Class, Command, Effect};
 use crate::error::Result;
+use crate::farm;
 use crate::headers::Reading;
 use crate::precompiled::Stack;
 
@@ -38,9 +39,9 @@ impl From<Artifact> for Generated {
 impl Generated {
     /// A source that changed between its two readings gave code for other bitcode.
     pub fn remember(self, runner: &Runner, source_is_unchanged: bool) -> Artifact {
-        let mut entry = Entry { value: (), artifacts: vec![self.output], inputs: Vec::new() };
+        let mut entry = Entry::of((), vec![self.output]);
         if let Some(key) = self.key.filter(|_| source_is_unchanged || !self.read_source_again) {
-            runner.unit.cx.remember(runner.step(KIND), key, &mut entry);
+            runner.unit.cx.remember_everywhere(runner.step(KIND), key, &mut entry);
         }
         entry.artifacts.remove(0)
     }
@@ -53,7 +54,7 @@ impl BackEnd<'_> {
         let cx = runner.unit.cx;
         let mut key = self.key()?;
         if let Some(output) =
-            key.and_then(|key| cx.recall::<()>(runner.step(KIND), key)?.artifacts.pop())
+            key.and_then(|key| cx.recall_anywhere::<()>(runner.step(KIND), key)?.artifacts.pop())
         {
             return Ok(output.into());
         }
@@ -62,7 +63,7 @@ impl BackEnd<'_> {
         let object = self.bitcode.with_file_name("second");
         let mut read_source_again = runner.cc1.causing(Effect::BackEndNeedsSource).is_some()
             || !self.steering_files().is_empty();
-        if !read_source_again {
+        if !read_source_again && !(key.is_some() && self.run_on_farm(&object)) {
             let command = self.command().reading("ir", self.bitcode);
             let finished = runner.run_tool(KIND, command.program(), command.args(&object))?;
             if !finished.status.success() || !finished.stderr.is_empty() {
@@ -84,6 +85,21 @@ impl BackEnd<'_> {
             key: key.filter(|_| *messages == front_ends_messages),
             read_source_again,
         })
+    }
+
+    fn run_on_farm(&self, object: &Path) -> bool {
+        let command = || {
+            let cc1 = self.command().reading("ir", "bitcode");
+            let args = cc1.named_files().is_empty().then(|| cc1.args(Path::new(farm::OUTPUT)))?;
+            Some(Command { program: cc1.program().into(), args })
+        };
+        farm::run(
+            self.runner.unit.cx,
+            self.runner.step(KIND),
+            command,
+            &[("bitcode".into(), self.bitcode)],
+            object,
+        )
     }
 
     /// The pass without the options whose whole effect is in the bitcode.

@@ -5,6 +5,7 @@ mod failures;
 pub(crate) mod link;
 pub(crate) mod nvidia;
 pub(crate) mod plan;
+mod portable;
 mod runner;
 mod trust;
 mod virtual_files;
@@ -15,6 +16,7 @@ use fatcc_engine::{Artifact, Digest, Entry, Key};
 
 pub(crate) use self::failures::Failures;
 use self::plan::Pass;
+use self::portable::SharedPass;
 use self::runner::Runner;
 pub(crate) use self::virtual_files::VirtualFile;
 use crate::clang;
@@ -59,23 +61,35 @@ impl Compiled {
 
 pub(crate) fn compile(unit: Unit, pass: &Pass, embedded: Embedded) -> Compiled {
     let subject = format!("{} [{}]", pass.cc1.input().display(), pass.name);
-    let key = key(unit, pass, embedded);
+    let step = Step { subject: &subject, kind: "pass" };
+    let rest = key_without_command(unit, pass, embedded);
+    let key = pass.cc1.add_to(rest.clone()).finish();
+    let shared = || SharedPass::new(unit.cx, &pass.cc1, &rest);
+    let fetched = || {
+        let mut entry = shared()?.fetch(step)?;
+        unit.cx.remember(step, key, &mut entry);
+        Some(entry)
+    };
     if let Some(Entry { value: messages, mut artifacts, inputs }) =
-        unit.cx.recall(Step { subject: &subject, kind: "pass" }, key)
+        unit.cx.recall(step, key).or_else(fetched)
         && let Some(output) = artifacts.pop()
     {
         let listed = if unit.wants_dependencies { &inputs[..] } else { &[] };
         let dependencies = Dependency::all_in(listed).collect();
         return Compiled { messages, output: Ok(output), dependencies };
     }
-    match Runner::new(unit, pass, embedded, subject, key) {
+    let store = |entry: &mut Entry<Vec<u8>>| {
+        unit.cx.remember(step, key, entry);
+        shared().inspect(|shared| shared.share(step, entry));
+    };
+    match Runner::new(unit, pass, embedded, &subject, &store) {
         Ok(runner) => runner.run(),
         Err(error) => Compiled::failed(Vec::new(), error),
     }
 }
 
-fn key(unit: Unit, pass: &Pass, embedded: Embedded) -> Digest {
-    let key = pass.cc1.add_to(clang::add_environment(Key::new("pass").digest(unit.tools)));
+fn key_without_command(unit: Unit, pass: &Pass, embedded: Embedded) -> Key {
+    let key = clang::add_environment(Key::new("pass").digest(unit.tools));
     let key = pass.add_link_to(key).digests(unit.stdin.map(Artifact::digest));
     let key = match embedded {
         Embedded::Nothing => key,
@@ -86,5 +100,5 @@ fn key(unit: Unit, pass: &Pass, embedded: Embedded) -> Digest {
         Embedded::FatBinary(fat_binary) => key.digest(fat_binary.digest()),
     };
     let shows_folder = pass.cc1.has("-fdiagnostics-absolute-paths");
-    key.texts(shows_folder.then(std::env::current_dir).into_iter().flatten()).finish()
+    key.texts(shows_folder.then(std::env::current_dir).into_iter().flatten())
 }

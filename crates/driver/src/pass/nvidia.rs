@@ -73,7 +73,7 @@ impl Tool {
             .digest(unit.tools)
             .texts(self.command(&digests, Path::new("output")).args)
             .finish();
-        if let Some(Entry { value, mut artifacts, .. }) = cx.recall::<Vec<u8>>(step, key)
+        if let Some(Entry { value, mut artifacts, .. }) = cx.recall_anywhere::<Vec<u8>>(step, key)
             && let Some(output) = artifacts.pop()
         {
             messages.extend(value);
@@ -90,9 +90,8 @@ impl Tool {
             });
         messages.extend(&said);
         Error::unless_success(&step.to_string(), finished.status)?;
-        let mut entry =
-            Entry { value: said, artifacts: vec![Artifact::open(output)?], inputs: Vec::new() };
-        cx.remember(step, key, &mut entry);
+        let mut entry = Entry::of(said, vec![Artifact::open(output)?]);
+        cx.remember_everywhere(step, key, &mut entry);
         Ok(entry.artifacts.remove(0))
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Artifact, Digest, Entry, Finished, Inputs, Recorder, Role, Unrecordable};
+use fatcc_engine::{Artifact, Entry, Finished, Inputs, Recorder, Role, Unrecordable};
 
 use super::back_end::{BackEnd, Generated};
 use super::{Compiled, Embedded, PLACEHOLDER, Unit, VirtualFile, trust, virtual_files};
@@ -37,11 +37,14 @@ fn unless(doubt: Option<&'static str>) -> Attempt<()> {
     doubt.map_or(Ok(()), |why| Err(Stop::Distrusted(why)))
 }
 
+/// Stores a pass's messages and output.
+type Keeper<'a> = &'a dyn Fn(&mut Entry<Vec<u8>>);
+
 pub(super) struct Runner<'a> {
     pub unit: Unit<'a>,
     pub pass: &'a Pass,
-    subject: String,
-    key: Digest,
+    subject: &'a str,
+    store: Keeper<'a>,
     /// With the file to embed.
     pub cc1: Cc1,
     search: SearchPath,
@@ -55,8 +58,8 @@ impl<'a> Runner<'a> {
         unit: Unit<'a>,
         pass: &'a Pass,
         embedded: Embedded<'a>,
-        subject: String,
-        key: Digest,
+        subject: &'a str,
+        store: Keeper<'a>,
     ) -> Result<Self> {
         let virtual_files = if let Embedded::Files(files) = embedded { files } else { &[] };
         let overlay = virtual_files::options(unit.cx, virtual_files)?;
@@ -75,7 +78,7 @@ impl<'a> Runner<'a> {
             unit,
             pass,
             subject,
-            key,
+            store,
             search: SearchPath::of(&cc1),
             cc1,
             stdin_text,
@@ -85,7 +88,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn step(&self, kind: &'static str) -> Step<'_> {
-        Step { subject: &self.subject, kind }
+        Step { subject: self.subject, kind }
     }
 
     pub fn run(&self) -> Compiled {
@@ -147,7 +150,7 @@ impl<'a> Runner<'a> {
         };
         Site {
             cx,
-            subject: &self.subject,
+            subject: self.subject,
             tools,
             hip_root,
             cc1: &self.cc1,
@@ -201,11 +204,11 @@ impl<'a> Runner<'a> {
             Dependency::all_in(&stack.inputs).chain(reading.dependencies().cloned()).collect();
         let inputs = cx.has_cache().then(|| self.inputs(stack, &reading, named_files?));
         let output = generated.remember(self, matches!(inputs, Some(Ok(_))));
-        let mut entry = Entry { value: messages, artifacts: vec![output], inputs: Vec::new() };
+        let mut entry = Entry::of(messages, vec![output]);
         match inputs {
             Some(Ok(inputs)) => {
                 entry.inputs = inputs;
-                cx.remember(self.step("pass"), self.key, &mut entry);
+                (self.store)(&mut entry);
             }
             Some(Err(Unrecordable(why))) => {
                 cx.explain(self.step("pass"), format_args!("not stored: {why}"))

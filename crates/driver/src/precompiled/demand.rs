@@ -115,10 +115,6 @@ impl Visit {
     }
 
     fn note(&self, site: &Site, value: History) {
-        let _ = site
-            .cx
-            .engine
-            .cache()
-            .put(self.key, &mut Entry { value, artifacts: Vec::new(), inputs: Vec::new() });
+        let _ = site.cx.engine.cache().put(self.key, &mut Entry::of(value, Vec::new()));
     }
 }

@@ -180,8 +180,7 @@ impl Recipe<'_> {
         let finished = slot.run(&job)?;
         drop(slot);
 
-        let mut entry =
-            Entry { value: Layer::default(), artifacts: Vec::new(), inputs: Vec::new() };
+        let mut entry = Entry::of(Layer::default(), Vec::new());
         let (true, Ok(listed)) = (finished.status.success(), std::fs::read(listed)) else {
             entry.value.refusal =
                 Some(format!("clang cannot precompile it: {}", first_line(&finished.stderr)));

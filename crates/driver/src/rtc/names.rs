@@ -81,7 +81,7 @@ fn in_bitcode(cx: &Context, clang: &Compiler, code: &Data) -> Result<Vec<(String
             .then(|| (variable.to_owned(), symbol.trim_matches('"').to_owned()))
     };
     let value = String::from_utf8_lossy(&finished.stdout).lines().filter_map(pointer).collect();
-    let mut entry = Entry { value, artifacts: Vec::new(), inputs: Vec::new() };
+    let mut entry = Entry::of(value, Vec::new());
     cx.remember(step, key, &mut entry);
     Ok(entry.value)
 }

@@ -30,7 +30,7 @@ use crate::digest::{Digest, Key};
 use crate::signals::Temporary;
 
 /// Changes with the layout of the folder or of any record, so that releases can share a cache.
-const FORMAT: &str = "v1";
+pub(crate) const FORMAT: &str = "v1";
 const BLOBS: &str = "blobs";
 const RECORDS: &str = "records";
 const INCOMING: &str = "tmp";
@@ -52,7 +52,7 @@ impl Store {
             fs::write(root.join("CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n")?;
             fs::metadata(&root)
         })?;
-        if status.uid() != rustix::process::geteuid().as_raw() || status.mode() & 0o022 != 0 {
+        if status.uid() != crate::user_id() || status.mode() & 0o022 != 0 {
             return Err(io::Error::other("it belongs to another user, or others can write to it"));
         }
         rustix::fs::access(&root, Access::WRITE_OK)?;

@@ -22,13 +22,20 @@ fn project() -> Project {
         .arg(".")
         .ok();
     for (name, target) in [
-        ("bin", "bin"),
+        ("bin/nvcc", "bin/nvcc"),
+        ("bin/nvlink", "bin/nvlink"),
+        ("bin/ptxas", "bin/ptxas"),
+        ("bin/fatbinary", "bin/fatbinary"),
         ("nvvm", "nvvm"),
         ("include", "targets/x86_64-linux/include"),
         ("lib64", "targets/x86_64-linux/lib"),
     ] {
         p.link(&format!("toolkit/{name}"), download("cuda").join(target));
     }
+    p.write(
+        "toolkit/bin/nvcc.profile",
+        "TOP = $(_HERE_)/..\nNVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice\n",
+    );
     p
 }
 

@@ -10,6 +10,7 @@ use crate::bytes::{Word, joined, replace, words};
 use crate::clang::{self, Command, Listing};
 use crate::context::{Context, Step};
 use crate::error::{Error, Result};
+use crate::farm;
 use crate::hip::invocation::Invocation;
 use crate::messages;
 use crate::pass::link::Link;
@@ -159,7 +160,8 @@ impl TargetLink {
             let key = self.lld.add_to(clang::add_environment(Key::new(step.kind).digest(tools)));
             key.digests(digests(pieces)).digests(digests(libraries)).finish()
         });
-        if let Some(code) = key.and_then(|key| cx.recall::<()>(step, key)?.artifacts.pop()) {
+        if let Some(code) = key.and_then(|key| cx.recall_anywhere::<()>(step, key)?.artifacts.pop())
+        {
             return Ok((Vec::new(), Ok(Data::from_file(code.file())?)));
         }
 
@@ -168,48 +170,66 @@ impl TargetLink {
             .iter()
             .chain(libraries)
             .enumerate()
-            .map(|(index, piece)| (folder.join(format!("{index}.o")), piece))
+            .map(|(index, piece)| (folder.join(piece_name(index)), piece))
             .collect();
         for (path, piece) in &all {
             piece.data.write_to(&mut fs_err::File::create(path)?)?;
         }
-        let mut inputs: Vec<OsString> = all.iter().map(|(path, _)| path.into()).collect();
-        if !libraries.is_empty() {
-            inputs.splice(pieces.len()..pieces.len(), words!["--no-whole-archive", "--start-lib"]);
-            inputs.push("--end-lib".into());
-        }
-        inputs.extend(keep.map(|_| "-save-temps".into()));
+        let args = |folder: &Path, output: &Path| {
+            let mut inputs: Vec<OsString> =
+                (0..all.len()).map(|index| folder.join(piece_name(index)).into()).collect();
+            if !libraries.is_empty() {
+                inputs.splice(
+                    pieces.len()..pieces.len(),
+                    words!["--no-whole-archive", "--start-lib"],
+                );
+                inputs.push("--end-lib".into());
+            }
+            inputs.extend(keep.map(|_| "-save-temps".into()));
+            self.lld.args(&inputs, output)
+        };
         let output = keep
             .map_or(folder.join("linked"), |start| joined(start, format!("-{}", self.id)).into());
-        let finished = cx.engine.run(&clang::job(
-            cx,
-            step.to_string(),
-            self.lld.program(),
-            self.lld.args(&inputs, &output),
-        )?)?;
-        let rename = |text: Vec<u8>, (path, piece): &(PathBuf, &Piece)| {
-            replace(&text, path.bytes(), piece.name.as_bytes())
+        // The assembler may read a file that the bitcode names.
+        let reads_files = |piece: &Piece| {
+            piece.data.to_vec().map_or(true, |code| fatbin::bitcode::assembly_reads_files(&code))
         };
-        let said = all.iter().fold(finished.stderr, rename);
-        if let Err(error) =
-            Error::unless_success(&format!("lld, for {},", self.target), finished.status)
-        {
-            return Ok((said, Err(error)));
-        }
-        let mut entry =
-            Entry { value: (), artifacts: vec![Artifact::open(output)?], inputs: Vec::new() };
-        // Messages name the inputs, and the assembler may have read a file that the bitcode names.
-        let reads_files = || {
-            pieces.iter().any(|piece| {
-                piece
-                    .data
-                    .to_vec()
-                    .map_or(true, |code| fatbin::bitcode::assembly_reads_files(&code))
+        let key = key.filter(|_| !pieces.iter().chain(libraries).any(reads_files));
+        let for_farm = || {
+            key.map(|_| Command {
+                program: self.lld.program().into(),
+                args: args(Path::new(""), Path::new(farm::OUTPUT)),
             })
         };
-        if let Some(key) = key.filter(|_| said.is_empty() && !reads_files()) {
-            cx.remember(step, key, &mut entry);
+        let inputs: Vec<_> =
+            all.iter().enumerate().map(|(index, (path, _))| (piece_name(index), &**path)).collect();
+        let mut said = Vec::new();
+        if !farm::run(cx, step, for_farm, &inputs, &output) {
+            let finished = cx.engine.run(&clang::job(
+                cx,
+                step.to_string(),
+                self.lld.program(),
+                args(&folder, &output),
+            )?)?;
+            let rename = |text: Vec<u8>, (path, piece): &(PathBuf, &Piece)| {
+                replace(&text, path.bytes(), piece.name.as_bytes())
+            };
+            said = all.iter().fold(finished.stderr, rename);
+            if let Err(error) =
+                Error::unless_success(&format!("lld, for {},", self.target), finished.status)
+            {
+                return Ok((said, Err(error)));
+            }
+        }
+        let mut entry = Entry::of((), vec![Artifact::open(output)?]);
+        // Messages name the inputs.
+        if let Some(key) = key.filter(|_| said.is_empty()) {
+            cx.remember_everywhere(step, key, &mut entry);
         }
         Ok((said, Ok(Data::from_file(entry.artifacts[0].file())?)))
     }
+}
+
+fn piece_name(index: usize) -> String {
+    format!("{index}.o")
 }

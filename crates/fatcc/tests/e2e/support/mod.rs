@@ -1,6 +1,7 @@
 //! A folder to build in, and commands that run there.
 
 mod binaries;
+mod farm;
 mod run;
 mod toolchain;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use self::binaries::*;
+pub use self::farm::Farm;
 pub use self::run::{Cmd, Run};
 pub use self::toolchain::{Toolchain, toolchain};
 
@@ -210,6 +212,12 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until fatcc trusts the status of the files written so far.
 pub fn let_files_age() {
     std::thread::sleep(Duration::from_millis(2100));
+}
+
+/// A source with enough bitcode to be worth a worker's time.
+pub fn heavy_kernel(seed: u32) -> String {
+    let steps = (1..2500).map(|step| format!("; ((volatile int *)out)[{step}] *= {step}"));
+    kernel("", &format!("{seed}{}", steps.collect::<String>()))
 }
 
 /// A source with a kernel called `name`, which stores `value`.

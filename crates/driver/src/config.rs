@@ -1,0 +1,142 @@
+//! The user's config file, which holds `FATCC_*` settings that the environment does not.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use toml::Value;
+
+use crate::error::{Error, Result};
+
+const LARGEST: u64 = 1 << 20;
+
+/// Each is its variable's name without `FATCC_`, in lower case.
+const KEYS: [&str; 12] = [
+    "cache",
+    "cache_size",
+    "clang",
+    "explain",
+    "jobs",
+    "remote",
+    "remote_headers",
+    "remote_instance",
+    "remote_mode",
+    "remote_patience",
+    "remote_platform",
+    "remote_timeout",
+];
+/// These start from the file's folder, or from `~/`.
+const PATH_KEYS: [&str; 6] =
+    ["cache_dir", "remote_ca", "remote_cert", "remote_key", "rtc_builtins", "trace"];
+
+type Variables = BTreeMap<String, OsString>;
+
+/// The file, if the user has a home.
+fn config_file() -> Option<PathBuf> {
+    let folder = absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")));
+    Some(folder?.join("fatcc/config.toml"))
+}
+
+/// A variable's value, if that is an absolute path.
+pub(crate) fn absolute(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// The file's settings, by the names of their variables.
+pub(crate) fn variables() -> Result<&'static Variables> {
+    static READ: OnceLock<std::result::Result<Variables, String>> = OnceLock::new();
+    let read = || {
+        let Some(path) = config_file() else { return Ok(Variables::new()) };
+        read(&path).map_err(|fault| format!("{}: {fault}", path.display()))
+    };
+    READ.get_or_init(read).as_ref().map_err(|fault| {
+        Error::user(
+            fault,
+            format!(
+                "write lines such as `cache_size = \"20G\"`, with these keys: {}",
+                [&KEYS[..], &PATH_KEYS].concat().join(", ")
+            ),
+        )
+    })
+}
+
+fn read(path: &Path) -> std::result::Result<Variables, String> {
+    // A home that is missing or shut has no settings.
+    if !path.is_file() {
+        return Ok(Variables::new());
+    }
+    let text =
+        std::fs::File::open(path).and_then(|file| io::read_to_string(file.take(LARGEST + 1)));
+    match text.map_err(|error| error.to_string())? {
+        text if text.len() as u64 > LARGEST => Err("it is larger than 1 MiB".into()),
+        text => parse(&text, path.parent().unwrap_or(path)),
+    }
+}
+
+fn parse(text: &str, folder: &Path) -> std::result::Result<Variables, String> {
+    // The error's own text would quote the line, which may hold a secret.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        format!("line {}: {}", before.filter(|&byte| byte == b'\n').count() + 1, error.message())
+    })?;
+    let variable = |(key, value): (String, Value)| {
+        let text = match &value {
+            Value::Table(pairs) => pairs
+                .iter()
+                .map(|(name, value)| Some(format!("{name}={}\n", scalar(value)?)))
+                .collect(),
+            value => scalar(value),
+        };
+        let text =
+            text.ok_or_else(|| format!("`{key}` is not text, a number or a table of those"))?;
+        let value = match text.strip_prefix("~/").zip(absolute("HOME")) {
+            _ if !KEYS.contains(&&*key) && !PATH_KEYS.contains(&&*key) => {
+                return Err(format!("`{key}` is not a setting"));
+            }
+            Some((rest, home)) => home.join(rest).into(),
+            None if PATH_KEYS.contains(&&*key) && !text.is_empty() => folder.join(text).into(),
+            None => text.into(),
+        };
+        Ok((format!("FATCC_{}", key.to_ascii_uppercase()), value))
+    };
+    table.into_iter().map(variable).collect()
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Integer(number) => Some(number.to_string()),
+        Value::Float(number) => Some(number.to_string()),
+        Value::Boolean(switch) => Some(switch.to_string()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = "jobs = 4\nremote_ca = \"ca.pem\"\n[remote_headers]\nkey = \"a,b\"\n";
+        let expected = [
+            ("FATCC_JOBS", "4"),
+            ("FATCC_REMOTE_CA", "/etc/ca.pem"),
+            ("FATCC_REMOTE_HEADERS", "key=a,b\n"),
+        ];
+        let expected = Variables::from(expected.map(|(name, value)| (name.into(), value.into())));
+        for text in [clean.into(), format!("\u{feff}{}", clean.replace('\n', " \r\n\r\n\t"))] {
+            assert_eq!(parse(&text, Path::new("/etc")), Ok(expected.clone()));
+        }
+    }
+
+    #[test]
+    fn faults_are_placed_and_not_quoted() {
+        let fault = |text| parse(text, Path::new("/")).unwrap_err();
+        assert_eq!(fault("remote_mod = 1"), "`remote_mod` is not a setting");
+        let unquoted = fault("\nremote_headers = key=hunter2");
+        assert!(unquoted.starts_with("line 2: ") && !unquoted.contains("hunter2"), "{unquoted}");
+    }
+}

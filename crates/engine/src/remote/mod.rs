@@ -1,0 +1,130 @@
+//! A server that shares results between machines and runs jobs. Its faults only cost time: each
+//! call then has no result, and the caller does the work here.
+
+mod entries;
+mod roots;
+mod server;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
+
+pub use self::roots::Roots;
+pub use self::server::{Blob, BlobId, Fault, Listing, RemoteJob, RemoteMode, Server};
+use crate::cache::{Cache, Entry};
+use crate::digest::{Digest, Key};
+use crate::engine::{Engine, locked};
+use crate::signals::is_interrupted;
+
+/// How long all of a user's commands leave a server alone after a lasting fault.
+const REST: Duration = Duration::from_secs(300);
+const MODES: [RemoteMode; 3] = [RemoteMode::Read, RemoteMode::Write, RemoteMode::Execute];
+
+pub(crate) struct Connection {
+    server: Arc<dyn Server>,
+    first_fault: OnceLock<String>,
+    verdicts: Mutex<HashMap<Digest, Arc<entries::Verdict>>>,
+}
+
+/// An engine's view of its server.
+#[derive(Clone, Copy)]
+pub struct Remote<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) connection: &'a Connection,
+}
+
+/// Why a call has no result.
+#[derive(Clone, Debug)]
+pub enum NoResult {
+    /// The server works, and this is the reason.
+    Miss(String),
+    Fault(String),
+    /// It is not asked, because of this earlier fault.
+    Resting(String),
+}
+
+impl Connection {
+    pub fn new(server: Arc<dyn Server>) -> Self {
+        Self { server, first_fault: OnceLock::new(), verdicts: Mutex::default() }
+    }
+}
+
+impl Remote<'_> {
+    pub fn mode(&self) -> RemoteMode {
+        self.connection.server.mode()
+    }
+
+    /// The one line to tell the user, if anything has gone wrong.
+    pub fn warning(&self) -> Option<String> {
+        let fault = self.connection.first_fault.get()?;
+        Some(format!("{}: {fault}", self.connection.server.name()))
+    }
+
+    /// Runs a job on a worker, which writes `output`. Meanwhile, others may use this process's slot.
+    pub fn execute(
+        &self,
+        job: &RemoteJob,
+        output: &Path,
+        workers_fault: fn(i32) -> Option<Fault>,
+    ) -> Result<(), NoResult> {
+        let mut file =
+            fs_err::File::create(output).map_err(|error| NoResult::Miss(error.to_string()))?;
+        let code = self.call(RemoteMode::Execute, |server| {
+            let _away = self.engine.away();
+            let code = server.execute(job, file.file_mut(), is_interrupted)?;
+            workers_fault(code).map_or(Ok(code), Err)
+        })?;
+        if code == 0 { Ok(()) } else { Err(NoResult::Miss("it failed, or has messages".into())) }
+    }
+
+    /// Lets commands use the server again at once.
+    pub fn end_rest(&self) {
+        MODES.into_iter().for_each(|mode| self.note_rest(mode, None));
+    }
+
+    fn call<T>(
+        &self,
+        mode: RemoteMode,
+        request: impl FnOnce(&dyn Server) -> Result<T, Fault>,
+    ) -> Result<T, NoResult> {
+        if let Some(why) = self.rest(mode) {
+            return Err(NoResult::Resting(why));
+        }
+        request(&*self.connection.server).map_err(|fault| {
+            let why = fault.to_string();
+            let resting = match fault {
+                Fault::Single(_) => &[][..],
+                Fault::Lasting(_) if mode != RemoteMode::Read => &[mode],
+                _ => &MODES,
+            };
+            resting
+                .iter()
+                .for_each(|&mode| self.note_rest(mode, Some((SystemTime::now(), why.clone()))));
+            let _ = self.connection.first_fault.set(why.clone());
+            NoResult::Fault(why)
+        })
+    }
+
+    fn cache(&self) -> &Cache {
+        self.engine.cache()
+    }
+
+    fn rest_key(&self, mode: RemoteMode) -> Digest {
+        Key::new("rest").text(self.connection.server.name()).bytes(&[mode as u8]).finish()
+    }
+
+    fn rest(&self, mode: RemoteMode) -> Option<String> {
+        let (since, why) =
+            self.cache().get::<Option<(SystemTime, String)>>(self.rest_key(mode)).ok()?.value?;
+        since.elapsed().is_ok_and(|time| time < REST).then_some(why)
+    }
+
+    fn note_rest(&self, mode: RemoteMode, value: Option<(SystemTime, String)>) {
+        let _ = self.cache().put(self.rest_key(mode), &mut Entry::of(value, Vec::new()));
+    }
+
+    fn verdict(&self, key: Digest) -> Arc<entries::Verdict> {
+        Arc::clone(locked(&self.connection.verdicts).entry(key).or_default())
+    }
+}

@@ -1,0 +1,143 @@
+//! Whatever the remote does, the object is clang's, and the user gets one line about it.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+fn heavy_project() -> Project {
+    let p = Project::new();
+    p.write("k.hip", heavy_kernel(1));
+    p
+}
+
+#[track_caller]
+fn goes_on(p: &Project, cause: &str, prepare: impl Fn(Cmd) -> Cmd) {
+    let run = p.same_as_clang_with(&format!("{BARE} k.hip"), prepare);
+    let warnings: Vec<_> = run.stderr.lines().filter(|line| line.contains("warning")).collect();
+    assert!(matches!(warnings[..], [line] if line.contains(cause)), "{cause}\n{}", run.stderr);
+}
+
+/// The same, and the next file does not meet the fault again.
+#[track_caller]
+fn goes_on_and_remembers(cause: &str, prepare: impl Fn(Cmd) -> Cmd) {
+    let p = heavy_project();
+    goes_on(&p, cause, &prepare);
+    p.write("k.hip", heavy_kernel(2));
+    p.same_as_clang_with(&format!("{BARE} k.hip"), prepare)
+        .counts("warning", 0)
+        .says(&["not asked after a fault"]);
+}
+
+#[test]
+fn a_server_that_is_down_or_speaks_something_else() {
+    goes_on_and_remembers("cannot connect: No such file", |command| {
+        command.env("FATCC_REMOTE", "unix:none")
+    });
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("grpc://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let _ = std::io::Write::write_all(&mut stream, b"HTTP/1.1 400 Bad Request\r\n\r\n");
+        }
+    });
+    goes_on_and_remembers(&address, |command| command.env("FATCC_REMOTE", &address));
+}
+
+#[test]
+#[ignore = "needs buildbox-casd"]
+fn a_server_that_hangs() {
+    let farm = Farm::start();
+    farm.signal("STOP");
+    goes_on_and_remembers("no answer within 0.3 s", |command| {
+        farm.using("write", command).env("FATCC_REMOTE_TIMEOUT", "0.3")
+    });
+}
+
+#[test]
+#[ignore = "needs buildbox-casd and nginx"]
+fn a_server_that_is_full() {
+    let mut farm = Farm::start();
+    let full = r#"location ~ /FindMissingBlobs { add_header grpc-status 8; add_header grpc-message "no room"; return 204; }"#;
+    let address =
+        format!("grpc://127.0.0.1:{}", farm.proxy("", &format!("{full} location / {{ PASS }}")));
+    goes_on_and_remembers("no room", |command| {
+        farm.using("write", command).env("FATCC_REMOTE", &address)
+    });
+}
+
+#[test]
+#[ignore = "needs buildbox-casd"]
+fn a_blob_that_is_wrong_or_lost() {
+    let farm = Farm::start();
+    let p = heavy_project();
+    p.same_as_clang_with(&format!("{BARE} k.hip"), |command| farm.using("write", command));
+    let codes: Vec<_> =
+        farm.blobs().into_iter().filter(|blob| p.read(blob).starts_with(b"\x7fELF")).collect();
+    for blob in &codes {
+        let mut bytes = p.read(blob);
+        bytes[100] ^= 1;
+        std::fs::set_permissions(blob, std::fs::Permissions::from_mode(0o600)).unwrap();
+        p.write(blob, bytes);
+    }
+    p.fatcc("cache clear").ok();
+    goes_on(&p, "does not match its digest", |command| farm.using("read", command));
+
+    // The server would not offer an entry whose blobs it knows to be gone.
+    let mut farm = farm;
+    let lost = "location ~ /Read$ { add_header grpc-status 5; return 204; } location / { PASS }";
+    let address = format!("grpc://127.0.0.1:{}", farm.proxy("", lost));
+    p.fatcc("cache clear").ok();
+    goes_on(&p, "lost a blob", |command| farm.using("read", command).env("FATCC_REMOTE", &address));
+
+    codes.iter().for_each(|blob| std::fs::remove_file(blob).unwrap());
+    for expected in ["pass: remote: stored", "pass: remote: hit"] {
+        p.fatcc("cache clear").ok();
+        p.same_as_clang_with(&format!("{BARE} k.hip"), |command| farm.using("write", command))
+            .counts(expected, 3);
+    }
+}
+
+#[test]
+#[ignore = "needs buildbox-casd"]
+fn a_worker_with_another_toolchain() {
+    let farm = Farm::start();
+    farm.before_each_job("export LD_PRELOAD=libanl.so.1");
+    goes_on_and_remembers("libraries differ", |command| farm.using("execute", command));
+    farm.using("execute", Project::new().fatcc("doctor"))
+        .fails(&["libraries differ", "this toolchain"]);
+}
+
+#[test]
+#[ignore = "needs buildbox-casd"]
+fn a_worker_that_is_killed() {
+    let farm = Farm::start();
+    farm.before_each_job("kill -9 $$");
+    goes_on(&heavy_project(), "a job was lost", |command| farm.using("execute", command));
+}
+
+#[test]
+#[ignore = "needs buildbox-casd"]
+fn a_job_that_never_ends() {
+    let farm = Farm::start();
+    farm.before_each_job("while [ -e before ]; do sleep 0.05; done");
+    goes_on_and_remembers("a job within 1 s", |command| {
+        farm.using("execute", command).env("FATCC_REMOTE_PATIENCE", "0.6")
+    });
+}
+
+#[test]
+#[ignore = "needs buildbox-casd and nginx"]
+fn a_queue_that_never_moves() {
+    let mut farm = Farm::start();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let queue = format!(
+        "location ~ /Execute$ {{ grpc_pass {}; }} location / {{ PASS }}",
+        silent.local_addr().unwrap()
+    );
+    let address = format!("grpc://127.0.0.1:{}", farm.proxy("", &queue));
+    goes_on_and_remembers("no worker took a job", |command| {
+        farm.using("execute", command)
+            .env("FATCC_REMOTE", &address)
+            .env("FATCC_REMOTE_PATIENCE", "0.6")
+    });
+}

@@ -1,0 +1,98 @@
+//! The engine's [`Server`], through version 2 of the Bazel Remote Execution API.
+//!
+//! This is fatcc's only async code. Its runtime starts with the first request, so a command that
+//! the local cache answers pays nothing for it.
+
+mod actions;
+mod blobs;
+mod config;
+mod connection;
+mod execution;
+
+use std::fs::File;
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::sync::OnceLock;
+
+use bazel_remote_apis::build::bazel::remote::execution::v2::ServerCapabilities;
+use fatcc_engine::{Blob, BlobId, Digest, Fault, Listing, RemoteJob, RemoteMode, Server};
+use tokio::runtime::{Builder, Runtime};
+use tonic::transport::Channel;
+
+pub use self::config::{Config, Invalid};
+use self::connection::Connection;
+
+pub struct Client {
+    config: Config,
+    /// Or why the server cannot be reached.
+    session: OnceLock<Result<Session, String>>,
+}
+
+struct Session {
+    /// Dropping it would wait for a name lookup that has timed out.
+    runtime: ManuallyDrop<Runtime>,
+    channel: Channel,
+    capabilities: ServerCapabilities,
+}
+
+impl Client {
+    pub fn new(config: Config) -> Self {
+        Self { config, session: OnceLock::new() }
+    }
+
+    fn connect(&self) -> Result<Session, Fault> {
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = ManuallyDrop::new(runtime.map_err(blobs::local)?);
+        let (channel, capabilities) = runtime.block_on(connection::open(&self.config))?;
+        Ok(Session { runtime, channel, capabilities })
+    }
+
+    fn with<T>(&self, work: impl AsyncFnOnce(Connection) -> Result<T, Fault>) -> Result<T, Fault> {
+        let session =
+            self.session.get_or_init(|| self.connect().map_err(|fault| fault.to_string()));
+        let Session { runtime, channel, capabilities } =
+            session.as_ref().map_err(|why| Fault::Unreachable(why.clone()))?;
+        runtime.block_on(work(Connection {
+            config: &self.config,
+            channel: channel.clone(),
+            capabilities,
+        }))
+    }
+}
+
+impl Server for Client {
+    fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    fn mode(&self) -> RemoteMode {
+        self.config.mode
+    }
+
+    fn look_up(&self, key: Digest) -> Result<Listing, Fault> {
+        self.with(async |connection| connection.look_up(key).await)
+    }
+
+    fn download(&self, blob: &BlobId, to: &mut dyn Write) -> Result<(), Fault> {
+        self.with(async |connection| connection.download(blob, to).await)
+    }
+
+    fn upload(&self, blobs: &[Blob]) -> Result<Vec<BlobId>, Fault> {
+        let blobs = blobs.iter().map(blobs::named).collect::<Result<Vec<_>, _>>()?;
+        self.with(async |connection| connection.upload(&blobs).await)?;
+        Ok(blobs.into_iter().map(|(id, _)| id).collect())
+    }
+
+    fn publish(&self, key: Digest, listing: Listing) -> Result<(), Fault> {
+        self.with(async |connection| connection.publish(key, listing).await)
+    }
+
+    fn execute(
+        &self,
+        job: &RemoteJob,
+        output: &mut File,
+        is_unwanted: fn() -> bool,
+    ) -> Result<i32, Fault> {
+        self.with(async |connection| connection.execute(job, output, is_unwanted).await)
+    }
+}
