@@ -82,7 +82,7 @@ pub fn rocprim(place: &Place, report: &mut Report) {
 }
 
 /// A copy of ggml with a Makefile for its light files, which are returned. It takes `CC`.
-pub fn ggml_project(place: &Place) -> Vec<String> {
+pub fn ggml_project(place: &Place, options: &str) -> Vec<String> {
     for (from, to) in [("ggml", "ggml"), ("blas/usr/include", "blas")] {
         output(place.command("cp", "-rL").arg(download(from)).arg(to));
     }
@@ -91,7 +91,7 @@ pub fn ggml_project(place: &Place) -> Vec<String> {
     for name in LIGHT_FILES.split(' ') {
         let args = format!(
             "-x hip -O3 -std=gnu++17 -fPIC -DGGML_USE_HIP -DNDEBUG -Iggml/include -Iggml/src \
-             -isystem blas {TARGETS} -c ggml/src/ggml-cuda/{name}.cu -o {name}.o"
+             -isystem blas {options} {TARGETS} -c ggml/src/ggml-cuda/{name}.cu -o {name}.o"
         );
         let cuid = cuid(place, &args);
         makefile += &format!("{name}.o:\n\t+$(CC) {args} $(if $(filter hipcc,$(CC)),{cuid})\n");
@@ -107,7 +107,7 @@ pub fn make(place: &Place, compiler: &str) -> std::process::Command {
 }
 
 pub fn ggml(place: &Place, report: &mut Report) {
-    let objects = ggml_project(place);
+    let objects = ggml_project(place, "");
     let build = || {
         let [(hipccs, expected), (ours, found)] = ["hipcc", FATCC].map(|compiler| {
             let time = seconds(&mut make(place, compiler));

@@ -8,6 +8,7 @@ mod cuda;
 mod link;
 mod measure;
 mod opencl;
+mod remote;
 mod report;
 mod rtc;
 
@@ -23,6 +24,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("rocprim", compile::rocprim),
     ("ggml", compile::ggml),
     ("link", link::link),
+    ("remote", remote::remote),
     ("cuda", cuda::cuda),
     ("rtc", rtc::rtc),
     ("opencl", opencl::opencl),

@@ -23,7 +23,7 @@ pub(crate) const OUTPUT: &str = "output";
 const ORDER: &str = "order";
 
 /// With less bitcode, the way to a worker and back takes about as long as the job.
-const SMALLEST: u64 = 64 << 10;
+const SMALLEST: u64 = 32 << 10;
 const HAS_MESSAGES: u8 = 80;
 const TOOLS_DIFFER: u8 = 81;
 const TOOL_WAS_KILLED: u8 = 82;

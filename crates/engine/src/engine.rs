@@ -80,6 +80,11 @@ impl Engine {
         self.slots.cores()
     }
 
+    /// Whether a jobserver shows that this is one command of many.
+    pub fn is_in_parallel_build(&self) -> bool {
+        self.slots.has_jobserver()
+    }
+
     /// A new, empty, private folder that lasts as long as the engine.
     pub fn scratch_folder(&self) -> io::Result<PathBuf> {
         self.scratch.new_folder()

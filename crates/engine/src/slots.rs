@@ -92,6 +92,10 @@ impl Slots {
         *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 
+    pub fn has_jobserver(&self) -> bool {
+        !matches!(self.sharing, Sharing::Machine)
+    }
+
     pub fn acquire(&self) -> Permit<'_> {
         let mut state = locked(&self.shared.state);
         let ticket = state.next_ticket;

@@ -119,6 +119,14 @@ impl Cc1 {
         Self { language: language.as_ref().into(), input: input.as_ref().into(), ..self }
     }
 
+    /// Makes it the command for another source, whose file has this `name`.
+    pub fn rename(&mut self, source: &Path, name: &OsStr) {
+        self.input = source.into();
+        for option in self.options.iter_mut().filter(|option| option.name == "-main-file-name") {
+            option.separate_value = Some(name.into());
+        }
+    }
+
     pub fn program(&self) -> &Path {
         Path::new(&self.program)
     }

@@ -43,6 +43,18 @@ pub(crate) fn planned<T: Serialize + DeserializeOwned>(
     args: &[OsString],
     interpret: impl FnOnce(&Listing) -> T,
 ) -> Result<Option<DryRun<T>>> {
+    planned_as(cx, subject, clang, args, || Ok(args.to_vec()), interpret)
+}
+
+/// The same, where `args` stand in the key for `real_args`, which name temporary files.
+pub(crate) fn planned_as<T: Serialize + DeserializeOwned>(
+    cx: &Context,
+    subject: &str,
+    clang: &Compiler,
+    args: &[OsString],
+    real_args: impl FnOnce() -> Result<Vec<OsString>>,
+    interpret: impl FnOnce(&Listing) -> T,
+) -> Result<Option<DryRun<T>>> {
     let step = Step { subject, kind: "plan" };
     let key = Key::new("plan").text(&clang.path).texts(args).text(std::env::current_dir()?);
     let key = driver_environment().add_to(key).finish();
@@ -51,7 +63,7 @@ pub(crate) fn planned<T: Serialize + DeserializeOwned>(
     }
 
     // With -v the driver also says where it looked. It passes the option on, which is undone.
-    let Some(mut listing) = ask(cx, clang, [words!["-###", "-v"], args.to_vec()].concat())? else {
+    let Some(mut listing) = ask(cx, clang, [words!["-###", "-v"], real_args()?].concat())? else {
         return Ok(None);
     };
     for command in &mut listing.commands {

@@ -14,7 +14,7 @@ use fatcc_engine::{Environment, Job, Key};
 
 pub(crate) use self::cc1::{Cc1, Cc1Option};
 pub(crate) use self::cc1_options::{Class, Effect, SearchKind};
-pub(crate) use self::dry_run::{DryRun, dry_run, planned, refusal};
+pub(crate) use self::dry_run::{DryRun, dry_run, planned, planned_as, refusal};
 pub(crate) use self::identity::{identity, tools, unique_tools};
 pub(crate) use self::listing::{Command, Listing, quote};
 use crate::args::response;

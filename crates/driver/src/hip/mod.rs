@@ -11,6 +11,7 @@ mod link;
 mod package;
 mod show_plan;
 mod source;
+mod template;
 
 use std::ffi::OsString;
 use std::io::Write;

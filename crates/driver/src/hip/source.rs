@@ -8,7 +8,7 @@ use fatcc_engine::{Artifact, write_output};
 
 use super::invocation::{Invocation, Purpose};
 use super::package::{self, Package};
-use super::{cuid, dependencies, show_plan};
+use super::{cuid, dependencies, show_plan, template};
 use crate::args::{Input, Kind, Mode};
 use crate::clang::{self, DryRun, Listing};
 use crate::error::{Error, Result};
@@ -107,6 +107,11 @@ impl<'a> Source<'a> {
                     .and_then(Path::file_name)
                     .map(Path::new)
                     .or(self.output());
+                if let Some(planned) =
+                    template::plan(self.invocation, self.input, self.cuid.as_ref(), output)?
+                {
+                    return Ok(Ok(planned));
+                }
                 let args = self.invocation.compile_args(
                     self.input,
                     self.cuid.as_ref(),

@@ -251,8 +251,10 @@ impl<'a> Runner<'a> {
     pub fn link(&self, object: PathBuf, messages: &mut Vec<u8>) -> Attempt<Artifact> {
         let Some(link) = &self.pass.link else { return Ok(Artifact::open(object)?) };
         let output = object.with_extension("linked");
-        let finished =
-            self.run_tool(&link.name(), link.program(), link.args(&[&object], &output))?;
+        let mut args = link.args(&[&object], &output);
+        // For one object, starting threads takes longer than they save.
+        args.extend(self.cc1.has("-emit-obj").then(|| "--threads=1".into()));
+        let finished = self.run_tool(&link.name(), link.program(), args)?;
         let name = format!(
             "{}-{}.o",
             self.cc1.input().file_stem().unwrap_or_default().display(),

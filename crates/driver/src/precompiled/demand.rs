@@ -2,6 +2,7 @@
 //!
 //! Nothing here affects a result, so headers are followed by their text alone, conditions ignored.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -21,6 +22,10 @@ const SMALLEST: u64 = 64 << 10;
 /// with this much of a project's or a GPU library's text is bet on as soon as it comes back.
 const LARGE: u64 = 256 << 10;
 const VISITS_BEFORE_SMALL_IS_BUILT: u32 = 3;
+/// In a parallel build, a large prefix is bet on at first sight if this many of the sources beside
+/// the file start with it, among the few that are looked at.
+const NEIGHBOURS_THAT_SHARE: usize = 4;
+const NEIGHBOURS_LOOKED_AT: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 enum History {
@@ -38,6 +43,8 @@ pub(super) struct Growth<'a> {
     size: u64,
     /// Without the standard library, of whose text most is under conditions that are false.
     own_size: u64,
+    /// The cuts of some sources in the same folder.
+    neighbours: OnceCell<Vec<Vec<Prefix>>>,
 }
 
 /// A prefix in its present contents.
@@ -57,6 +64,7 @@ impl<'a> Growth<'a> {
             contents: Key::new("visits"),
             size: 0,
             own_size: 0,
+            neighbours: OnceCell::new(),
         }
     }
 
@@ -75,13 +83,33 @@ impl<'a> Growth<'a> {
             Ok(History::Visits(visits)) => visits,
             Err(_) => 0,
         };
-        let is_due =
-            visits >= if self.own_size >= LARGE { 1 } else { VISITS_BEFORE_SMALL_IS_BUILT };
+        let is_due = match self.own_size >= LARGE {
+            true => visits >= 1 || self.neighbours_share(prefix),
+            false => visits >= VISITS_BEFORE_SMALL_IS_BUILT,
+        };
         let visit = Visit { key, is_due };
         if !is_due {
             visit.note(self.site, History::Visits(visits + 1));
         }
         Some(visit)
+    }
+
+    fn neighbours_share(&self, prefix: &Prefix) -> bool {
+        let Site { cx, cc1, .. } = self.site;
+        let find = || {
+            let entries = std::fs::read_dir(folder_of(cc1.input())).into_iter().flatten().flatten();
+            let paths = entries.map(|entry| cc1.input().with_file_name(entry.file_name()));
+            let sources = paths
+                .filter(|path| path != cc1.input() && path.extension() == cc1.input().extension());
+            let cuts = |path: PathBuf| {
+                Some(self.site.cuts(&path, &cx.sources.get(cx.engine.epoch(), &path)?.scan.lead))
+            };
+            sources.take(NEIGHBOURS_LOOKED_AT).filter_map(cuts).collect()
+        };
+        let shares = |cuts: &&Vec<Prefix>| cuts.iter().any(|cut| cut.text == prefix.text);
+        cx.engine.is_in_parallel_build()
+            && self.neighbours.get_or_init(find).iter().filter(shares).count()
+                >= NEIGHBOURS_THAT_SHARE
     }
 
     fn add(&mut self, mut pending: Vec<PathBuf>) {

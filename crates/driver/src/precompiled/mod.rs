@@ -57,10 +57,7 @@ impl Site<'_> {
         if let Some(text) = self.builtins {
             return self.builtins_layer(text);
         }
-        let forced = cc1.of_class(Class::ForcedInclude).filter(|option| !is_wrapper(option));
-        let forced = forced
-            .map(|option| Lead::Include(Include { name: option.value().into(), quoted: true }));
-        let mut cuts = prefix::cuts(self.cx, self.search, cc1.input(), lead, forced.collect());
+        let mut cuts = self.cuts(cc1.input(), lead);
 
         let mut base = None;
         if let Some(index) = cuts.iter().position(|cut| cut.text == RUNTIME) {
@@ -75,6 +72,13 @@ impl Site<'_> {
             }
             base => Ok(base.unwrap_or_default()),
         }
+    }
+
+    fn cuts(&self, source: &Path, lead: &[Lead]) -> Vec<Prefix> {
+        let forced = self.cc1.of_class(Class::ForcedInclude).filter(|option| !is_wrapper(option));
+        let forced = forced
+            .map(|option| Lead::Include(Include { name: option.value().into(), quoted: true }));
+        prefix::cuts(self.cx, self.search, source, lead, forced.collect())
     }
 
     /// A precompiled header changes the order of functions and the unused debug entries, which

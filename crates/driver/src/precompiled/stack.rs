@@ -32,8 +32,8 @@ pub(crate) struct Stack {
     pub steering_files: Vec<Digest>,
     /// What pragmas have said about macros, which precompiled headers forget.
     pub(super) annotations: Vec<(String, Vec<u8>)>,
-    /// The file that says it again. A message that results points there, and is not trusted.
-    annotating_file: Option<Artifact>,
+    /// For each layer, the file that says it again. A message that results points there, and is not trusted.
+    annotating_files: Vec<Artifact>,
     /// The macros of the command line that no layer has seen yet.
     pub(super) pending_macros: Vec<Vec<u8>>,
 }
@@ -59,9 +59,15 @@ impl Stack {
 
     /// With one more layer, which has seen all macros but `pending_macros`.
     pub(super) fn and(&self, mut layer: Entry<Layer>, pending_macros: Vec<Vec<u8>>) -> Self {
+        let annotating_file =
+            (!layer.value.annotations.is_empty()).then(|| layer.artifacts.remove(0));
         Self {
-            annotating_file: (!layer.value.annotations.is_empty())
-                .then(|| layer.artifacts.remove(0)),
+            annotating_files: self
+                .annotating_files
+                .iter()
+                .cloned()
+                .chain(annotating_file)
+                .collect(),
             annotations: layer.value.annotations,
             renamed: [self.renamed.clone(), layer.value.renamed].concat(),
             headers: [self.headers.clone(), layer.artifacts].concat(),
@@ -98,8 +104,11 @@ impl Stack {
         if !self.renamed.is_empty() && drops_dots.iter().all(|option| cc1.find(option).is_none()) {
             options.push("-fno-file-reproducible".into());
         }
-        let annotating =
-            self.annotating_file.iter().flat_map(|file| words!["-include", file.path()]);
+        let annotating = self
+            .annotating_files
+            .last()
+            .into_iter()
+            .flat_map(|file| words!["-include", file.path()]);
         rest.with_first(annotating.collect()).with(options)
     }
 
@@ -117,7 +126,7 @@ impl Stack {
     }
 
     pub(super) fn is_annotating_file(&self, path: &Path) -> bool {
-        self.annotating_file.as_ref().is_some_and(|file| file.path() == path)
+        self.annotating_files.iter().any(|file| file.path() == path)
     }
 
     /// Whether restoring the name of one of these headers would also change the name of `other`.
@@ -131,7 +140,7 @@ impl Stack {
         let paths = self
             .files()
             .map(|file| &*file.path)
-            .chain(self.annotating_file.iter().map(Artifact::path));
+            .chain(self.annotating_files.iter().map(Artifact::path));
         let mut names = paths.filter_map(Path::file_name).chain([MAIN_FILE.as_ref()]);
         !messages.is_empty()
             && (contains(messages, "<built-in>")

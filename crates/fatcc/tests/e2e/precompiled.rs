@@ -212,12 +212,26 @@ fn warnings_about_annotated_macros_survive() {
     let uses = "#include <hip/hip_runtime.h>\n#include \"old.h\"\n__device__ int value = ";
     for (round, value) in ["1", "2", "OLD", "__AMDGCN_WAVEFRONT_SIZE"].iter().enumerate() {
         p.write("k.hip", format!("{uses}{value};\n"));
-        let args = "-O2 --offload-arch=gfx90a --cuda-device-only -c k.hip -o k.o";
+        let args = "-O2 --offload-arch=gfx90a --cuda-device-only -MD -c k.hip -o k.o";
         let warnings = |run: &Run| run.stderr.matches("marked as deprecated").count();
         let run = p.fatcc(args).explained().ok();
+        run.counts("not stored", 0);
+        assert!(!p.text("k.d").contains(p.outside("cache").to_str().unwrap()));
         assert_eq!(warnings(&run), warnings(&p.clang(args).ok()), "{value}");
         if round >= 2 {
             run.says(&["hit, up to ./old.h"]);
         }
     }
+}
+
+#[test]
+fn a_parallel_build_precompiles_at_once_what_the_neighbours_share() {
+    let p = Project::new();
+    p.write("shared.h", large("#pragma once\n#include \"gpu.h\""));
+    for number in 0..5 {
+        p.write(format!("{number}.hip"), format!("#include \"shared.h\"\n{}", kernel("", "1")));
+    }
+    p.write("Makefile", format!("%.o: %.hip\n\t+{FATCC} {ONE} -c $<\n"));
+    p.run("make -j2 0.o");
+    p.same_as_clang(&format!("{ONE} 1.hip")).says(&[USED]);
 }
