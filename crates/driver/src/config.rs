@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 const LARGEST: u64 = 1 << 20;
 
 /// Each is its variable's name without `FATCC_`, in lower case.
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "cache",
     "cache_size",
     "clang",
@@ -26,6 +26,7 @@ const KEYS: [&str; 12] = [
     "remote_patience",
     "remote_platform",
     "remote_timeout",
+    "verify",
 ];
 /// These start from the file's folder, or from `~/`.
 const PATH_KEYS: [&str; 6] =

@@ -28,6 +28,7 @@ pub(crate) struct Context {
     pub sources: Sources,
     /// Whether to print each command.
     pub echo: bool,
+    pub verify: bool,
     explain: bool,
     colour: bool,
     /// In a library, what would have been printed.
@@ -77,6 +78,7 @@ impl Context {
             }),
             sources: Sources::default(),
             echo: settings.echo,
+            verify: settings.verify,
             explain: settings.explain,
             colour,
             log: None,

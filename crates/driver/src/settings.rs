@@ -20,6 +20,7 @@ pub struct Settings {
     pub cache_size: u64,
     pub jobs: Option<NonZero<usize>>,
     pub explain: bool,
+    pub verify: bool,
     /// Whether to print each command. Only options turn this on.
     pub echo: bool,
     pub trace: Option<PathBuf>,
@@ -63,6 +64,7 @@ impl Settings {
                 .unwrap_or(DEFAULT_CACHE_SIZE),
             jobs: parsed("FATCC_JOBS", "a number from 1 up", |text| text.parse().ok())?,
             explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
+            verify: parsed("FATCC_VERIFY", "0 or 1", switch)?.unwrap_or(false),
             echo: false,
             trace: variable("FATCC_TRACE").map(PathBuf::from),
             server: None,
@@ -78,6 +80,7 @@ impl Settings {
             cache_size: DEFAULT_CACHE_SIZE,
             jobs: None,
             explain: false,
+            verify: false,
             echo: false,
             trace: None,
             server: None,

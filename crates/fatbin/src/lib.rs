@@ -26,6 +26,7 @@ pub mod bundle;
 pub mod bundled_object;
 pub mod choice;
 mod code_object;
+pub mod compare;
 pub mod compressed;
 pub mod constants;
 mod data;

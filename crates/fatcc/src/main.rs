@@ -45,7 +45,8 @@ Environment:
   FATCC_CACHE=0, FATCC_CACHE_DIR, FATCC_CACHE_SIZE  Turn off, move or limit the cache
   FATCC_REMOTE, FATCC_REMOTE_MODE                   Share the cache, or use a build farm
   FATCC_JOBS=N                                      Run at most N compilers at a time
-  FATCC_EXPLAIN=1, FATCC_TRACE=FILE                 Say why each job ran; write a timeline";
+  FATCC_EXPLAIN=1, FATCC_TRACE=FILE                 Say why each job ran; write a timeline
+  FATCC_VERIFY=1                                    Also run plain clang, and compare";
 
 /// A GPU compiler driver: clang's code, several times faster than hipcc.
 #[derive(Parser)]

@@ -183,6 +183,12 @@ impl Cc1 {
         self.find("-O").is_some_and(|level| level.name != "-O0")
     }
 
+    /// A precompiled header changes the order of functions and the unused debug entries. This says
+    /// whether that can show in the output.
+    pub fn shows_precompiling(&self) -> bool {
+        !self.is_optimised() || self.has_debug_info() || self.has("-fgpu-rdc")
+    }
+
     pub fn has_debug_info(&self) -> bool {
         self.find("-debug-info-kind=").is_some()
     }

@@ -12,6 +12,7 @@ mod package;
 mod show_plan;
 mod source;
 mod template;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::Write;

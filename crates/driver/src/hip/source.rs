@@ -8,7 +8,7 @@ use fatcc_engine::{Artifact, write_output};
 
 use super::invocation::{Invocation, Purpose};
 use super::package::{self, Package};
-use super::{cuid, dependencies, show_plan, template};
+use super::{cuid, dependencies, show_plan, template, verify};
 use crate::args::{Input, Kind, Mode};
 use crate::clang::{self, DryRun, Listing};
 use crate::error::{Error, Result};
@@ -85,8 +85,22 @@ impl<'a> Source<'a> {
             wants_dependencies: request.dependencies.wanted,
             failures: &Failures::default(),
         };
-        let compression = request.compression();
-        Ok(Progress::Built(package::build(unit, &plan, compression), output))
+        let mut package = package::build(unit, &plan, request.compression());
+        // clang's driver would give standard input to its first pass alone.
+        if cx.verify && self.stdin.is_none() {
+            let args = |output: &Path| {
+                self.invocation.compile_args(
+                    self.input,
+                    self.cuid.as_ref(),
+                    Some(output),
+                    Purpose::Plan,
+                )
+            };
+            if let Err(error) = verify::check(self.invocation, &plan, &package, args) {
+                package.contents = Err(error);
+            }
+        }
+        Ok(Progress::Built(package, output))
     }
 
     fn plan(&self) -> Result<std::result::Result<DryRun<Plan>, Declined>> {

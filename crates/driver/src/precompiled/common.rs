@@ -38,7 +38,11 @@ pub(super) fn foundation(recipe: &Recipe) -> Result<Foundation> {
     let own = BuiltIn::of(recipe)?;
     let mut foundation = Foundation { annotations: own.annotations, ..Foundation::default() };
     let has_wrapper = site.cc1.of_class(Class::ForcedInclude).any(is_clangs_wrapper);
-    if !has_wrapper || !site.cc1.is_device() || site.header_shows() || own.macros.is_empty() {
+    if !has_wrapper
+        || !site.cc1.is_device()
+        || site.cc1.shows_precompiling()
+        || own.macros.is_empty()
+    {
         return Ok(foundation);
     }
     let layer =

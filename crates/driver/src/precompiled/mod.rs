@@ -50,7 +50,8 @@ impl Site<'_> {
             self.cx.explain(self.step(), "not used: an option rules it out");
             return Ok(Stack::default());
         }
-        let header_shows = self.header_shows();
+        // Where it shows, the first layer is used even without a cache.
+        let header_shows = cc1.shows_precompiling();
         if !header_shows && !self.cx.has_cache() {
             return Ok(Stack::default());
         }
@@ -79,12 +80,6 @@ impl Site<'_> {
         let forced = forced
             .map(|option| Lead::Include(Include { name: option.value().into(), quoted: true }));
         prefix::cuts(self.cx, self.search, source, lead, forced.collect())
-    }
-
-    /// A precompiled header changes the order of functions and the unused debug entries, which
-    /// then show in the output. Such a compile uses the first layer even without a cache.
-    fn header_shows(&self) -> bool {
-        !self.cc1.is_optimised() || self.cc1.has_debug_info() || self.cc1.has("-fgpu-rdc")
     }
 
     /// Whether another layer can be built on `stack` and kept.

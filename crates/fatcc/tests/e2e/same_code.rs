@@ -146,13 +146,15 @@ fn files_share_a_plan_unless_their_names_are_in_it() {
     p.write("sub/other.name.hip", kernel("const char *name = __BASE_FILE__;", "2"));
     let_files_age();
     for (options, asks) in [("-g", 0), ("-g -frecord-command-line", 1)] {
-        p.fatcc(&format!("{BARE} {options} -c k.hip")).ok();
-        p.fatcc(&format!("{BARE} {options} -c sub/other.name.hip"))
+        p.fatcc(&format!("{BARE} {options} -I. -c k.hip")).ok();
+        p.fatcc(&format!("{BARE} {options} -I. -c sub/other.name.hip"))
             .explained()
             .ok()
             .counts("plan: miss", asks);
         let shared = p.read("other.name.o");
-        p.fatcc(&format!("{BARE} {options} -c sub/other.name.hip")).env("FATCC_CACHE", "0").ok();
+        p.fatcc(&format!("{BARE} {options} -I. -c sub/other.name.hip"))
+            .env("FATCC_CACHE", "0")
+            .ok();
         assert!(p.read("other.name.o") == shared, "{options}");
     }
 }

@@ -1,0 +1,138 @@
+//! `FATCC_VERIFY`: plain clang compiles the file too, and its result must be fatcc's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::Path;
+
+use fatbin::kernel::Kind;
+use fatbin::{Data, compare, scan};
+use fatcc_engine::{Artifact, Environment};
+
+use super::invocation::Invocation;
+use super::package::Package;
+use crate::bytes::{contains, words};
+use crate::clang::{self, Class};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::messages::without_colour;
+use crate::pass::plan::{Pass, Plan};
+
+const MOST_SHOWN: usize = 12;
+
+/// `args` make clang's driver write the file that they are given.
+pub(super) fn check(
+    invocation: &Invocation,
+    plan: &Plan,
+    package: &Package,
+    args: impl FnOnce(&Path) -> Vec<OsString>,
+) -> Result<()> {
+    let Invocation { cx, toolchain, .. } = invocation;
+    let subject = plan.passes[0].cc1.input().display();
+    let output = cx.engine.scratch_folder()?.join("clangs");
+    let mut job =
+        clang::job(cx, format!("{subject}: verify"), &toolchain.clang.path, args(&output))?;
+    job.environment = Environment::inherited().with("TMPDIR", cx.engine.scratch_folder()?);
+    let finished = cx.engine.run(&job)?;
+    let said = without_colour(&finished.stderr);
+    let with = |level: &'static str| {
+        said.split(|&byte| byte == b'\n').filter(move |line| contains(line, level))
+    };
+
+    let mut found = match (&package.contents, finished.status.success()) {
+        (Ok(ours), true) => differences(cx, plan, [ours, &Data::open(&output)?])?,
+        (Ok(_), false) => vec![format!(
+            "clang fails: {}",
+            String::from_utf8_lossy(with("error: ").next().unwrap_or_default())
+        )],
+        (Err(_), true) => vec!["clang succeeds".into()],
+        (Err(_), false) => return Ok(()),
+    };
+    let ours = without_colour(&package.messages);
+    let lost: BTreeSet<_> = with(": warning: ").filter(|line| !contains(&ours, line)).collect();
+    found.extend(
+        lost.into_iter().map(|line| format!("only clang says {}", String::from_utf8_lossy(line))),
+    );
+    if found.is_empty() {
+        cx.explain(subject, "verified");
+        return Ok(());
+    }
+    if found.len() > MOST_SHOWN {
+        found[MOST_SHOWN] = format!("and {} more", found.len() - MOST_SHOWN);
+        found.truncate(MOST_SHOWN + 1);
+    }
+    Err(Error::user(
+        format!(
+            "FATCC_VERIFY: {subject} does not give clang's result. What differs:\n  {}",
+            found.join("\n  ")
+        ),
+        "unless the source uses the time, this is a fault of fatcc: please report it, and build this file with clang",
+    ))
+}
+
+fn differences(cx: &Context, plan: &Plan, files: [&Data; 2]) -> Result<Vec<String>> {
+    let bytes_differ = |pair: [&Data; 2]| Ok::<_, Error>(digest(pair[0])? != digest(pair[1])?);
+    if !bytes_differ(files)? {
+        return Ok(Vec::new());
+    }
+    let (Ok(ours), Ok(clangs)) = (device_code(files[0]), device_code(files[1])) else {
+        return Ok(vec!["the bytes".into()]);
+    };
+    let mut found = Vec::new();
+    for id in ours.keys().chain(clangs.keys()).collect::<BTreeSet<_>>() {
+        let (name, kind) = id;
+        let pass = plan.passes.iter().find(|pass| pass.name == *name).unwrap_or(&plan.passes[0]);
+        let details = match ours.get(id).zip(clangs.get(id)) {
+            None => vec!["whether there is code".into()],
+            Some((a, b)) if !bytes_differ([a, b])? => continue,
+            Some((a, b)) if *kind == Kind::Bitcode => {
+                compare::differences(&generate(cx, pass, a)?, &generate(cx, pass, b)?)?
+            }
+            Some((a, b)) if pass.cc1.shows_precompiling() => compare::differences(a, b)?,
+            Some((a, b)) => [vec!["the bytes".into()], compare::differences(a, b)?].concat(),
+        };
+        found.extend(details.into_iter().map(|detail| format!("{name}: {detail}")));
+    }
+    if plan.passes.iter().any(|pass| !pass.cc1.is_device()) {
+        found.extend(
+            compare::differences(files[0], files[1])?
+                .into_iter()
+                .map(|detail| format!("host: {detail}")),
+        );
+    }
+    Ok(found)
+}
+
+fn digest(data: &Data) -> std::io::Result<fatcc_engine::Digest> {
+    fatcc_engine::Digest::of_reader(data.reader())
+}
+
+fn device_code(file: &Data) -> fatbin::Result<BTreeMap<(String, Kind), Data>> {
+    let mut codes = BTreeMap::new();
+    scan::data(file, Path::new("."), &mut |container| {
+        codes.extend(
+            container
+                .device_entries()
+                .map(|entry| ((entry.target_name(), Kind::of(&entry.data)), entry.data.clone())),
+        );
+        Ok(())
+    })?;
+    Ok(codes)
+}
+
+/// Relocatable code is compared by the instructions that it gives.
+fn generate(cx: &Context, pass: &Pass, bitcode: &Data) -> Result<Data> {
+    let input = cx.scratch_file("bitcode", bitcode)?;
+    let output = input.with_extension("o");
+    let cc1 =
+        pass.cc1.without(|option| matches!(option.class, Class::ForcedInclude | Class::Library));
+    let cc1 = cc1.with_action(words!["-emit-obj", "-disable-llvm-passes"]).reading("ir", &input);
+    let finished =
+        cx.engine.run(&clang::job(cx, "verify".into(), cc1.program(), cc1.args(&output))?)?;
+    if !finished.status.success() {
+        return Err(Error::user(
+            format!("FATCC_VERIFY: the bitcode for {} cannot be compiled by itself", pass.name),
+            "build this file without FATCC_VERIFY",
+        ));
+    }
+    Ok(Data::from_file(Artifact::open(output)?.file())?)
+}
