@@ -2,6 +2,7 @@
 
 use object::{Object, ObjectSection};
 
+use crate::chart;
 use crate::measure::{FATCC, Place, download, medians, output, peak_memory, seconds};
 use crate::report::Report;
 
@@ -47,7 +48,19 @@ pub fn small_source(number: usize) -> String {
     include_str!("sources/small.hip").replace("NUMBER", &number.to_string())
 }
 
-pub fn small(place: &Place, report: &mut Report) {
+/// These figures are the chart's.
+pub fn all(place: &Place, report: &mut Report) {
+    small(place, report);
+    ggml(&Place::new(), report);
+    rocprim(&Place::new(), report);
+    std::fs::write(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/benchmark.svg"),
+        chart::draw(&report.rows),
+    )
+    .unwrap();
+}
+
+fn small(place: &Place, report: &mut Report) {
     let new_file = |number: usize| {
         place.write(&format!("small{number}.hip"), small_source(number));
         format!("-O3 {TARGETS} small{number}.hip")
@@ -57,12 +70,12 @@ pub fn small(place: &Place, report: &mut Report) {
         both(place, &new_file(round))
     });
     report.row("A small file, empty cache", "hipcc", cold);
-    let warm = medians(5, |round| both(place, &new_file(10 + round)));
+    let warm = medians(9, |round| both(place, &new_file(10 + round)));
     report.row("A new small file, headers already seen", "hipcc", warm);
     report.row("No change", "ccache", unchanged(place, &new_file(20)));
 }
 
-pub fn rocprim(place: &Place, report: &mut Report) {
+fn rocprim(place: &Place, report: &mut Report) {
     let args = format!("-O3 -std=c++17 {TARGETS} sort.hip");
     place.write("sort.hip", include_str!("sources/sort.hip"));
     let edit = |number: usize| {
@@ -106,7 +119,7 @@ pub fn make(place: &Place, compiler: &str) -> std::process::Command {
     make
 }
 
-pub fn ggml(place: &Place, report: &mut Report) {
+fn ggml(place: &Place, report: &mut Report) {
     let objects = ggml_project(place, "");
     let build = || {
         let [(hipccs, expected), (ours, found)] = ["hipcc", FATCC].map(|compiler| {

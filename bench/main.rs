@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run stops")]
 
 mod binaries;
+mod chart;
 mod compile;
 mod cuda;
 mod link;
@@ -11,6 +12,7 @@ mod opencl;
 mod remote;
 mod report;
 mod rtc;
+mod scaling;
 
 use std::process::ExitCode;
 
@@ -20,9 +22,8 @@ use self::report::Report;
 type Group = fn(&Place, &mut Report);
 
 const GROUPS: &[(&str, Group)] = &[
-    ("small", compile::small),
-    ("rocprim", compile::rocprim),
-    ("ggml", compile::ggml),
+    ("compile", compile::all),
+    ("scaling", scaling::scaling),
     ("link", link::link),
     ("remote", remote::remote),
     ("cuda", cuda::cuda),
@@ -40,7 +41,7 @@ fn main() -> ExitCode {
     }
     let mut report = Report::default();
     for (name, group) in GROUPS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        if wanted.iter().any(|wanted| wanted == name) {
             group(&Place::new(), &mut report);
         }
     }

@@ -2,7 +2,7 @@
 
 #[derive(Default)]
 pub struct Report {
-    rows: Vec<Row>,
+    pub rows: Vec<Row>,
     remarks: Vec<String>,
 }
 

@@ -54,8 +54,9 @@ pub fn as_parent<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
 
 /// From now on a forked child finds the engine's mutexes free, and holds none of its parent's locks.
 pub fn survive_forks() {
+    type Guards = (Box<dyn std::any::Any>, std::sync::MutexGuard<'static, Vec<c_int>>);
     thread_local! {
-        static HELD: RefCell<Option<(Box<dyn std::any::Any>, std::sync::MutexGuard<'static, Vec<c_int>>)>> = const { RefCell::new(None) };
+        static HELD: RefCell<Option<Guards>> = const { RefCell::new(None) };
     }
     extern "C" fn before() {
         HELD.set(Some((Box::new(signals::freeze()), locked(&lock::SOCKETS))));

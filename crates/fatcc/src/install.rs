@@ -70,7 +70,7 @@ impl Item {
         if path.is_symlink() || matches!(self, Self::Link(_)) {
             let _ = std::fs::remove_file(path);
         }
-        Ok(match self {
+        match self {
             Self::Link(target) => fs_err::os::unix::fs::symlink(target, path)?,
             Self::File(bytes) | Self::Program(bytes) => write_output(path, |file| {
                 file.set_permissions(PermissionsExt::from_mode(
@@ -78,7 +78,8 @@ impl Item {
                 ))?;
                 file.write_all(bytes)
             })?,
-        })
+        }
+        Ok(())
     }
 }
 

@@ -117,7 +117,8 @@ impl OpenCl {
             DeviceChoice::Live(name) => live::choose(name)?,
         };
         // The driver gets text, so it does not know where the source's own headers are.
-        let words = [words, &words!["-I", crate::headers::folder_of(&self.source)]].concat();
+        let words =
+            [words.to_vec(), words!["-I", crate::headers::folder_of(&self.source)]].concat();
         let quoted = |word: &OsString| match (word.bytes().contains(&b' '), word.around(b'=')) {
             (false, _) => word.bytes().to_vec(),
             (true, Some((name, value))) if !value.begins("\"") => {

@@ -226,14 +226,14 @@ mod tests {
     proptest! {
         #[test]
         fn options_in_one_argument_split_again(options in vec("-D[A-Z]=[a-z]( [a-z]| -1| - 2| \"x -y\")?|-cl-[a-z]{1,5}|-w", 0..6), gap in "[ \t\n]{1,3}") {
-            prop_assert_eq!(split(&words![format!("{gap}{}{gap}", options.join(&gap))]), options.iter().map(OsString::from).collect::<Vec<_>>());
+            prop_assert_eq!(split(&[format!("{gap}{}{gap}", options.join(&gap)).into()]), options.iter().map(OsString::from).collect::<Vec<_>>());
         }
     }
 
     #[test]
     fn a_value_may_stand_apart_or_in_quotes() {
         assert_eq!(
-            split(&words!["-D A=1 2 -I \"a b\" -Ic -Xclang -v"]),
+            split(&["-D A=1 2 -I \"a b\" -Ic -Xclang -v".into()]),
             ["-D", "A=1 2", "-I", "a b", "-I", "c", "-Xclang", "-v"]
         );
     }

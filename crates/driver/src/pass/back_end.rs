@@ -63,7 +63,8 @@ impl BackEnd<'_> {
         let object = self.bitcode.with_file_name("second");
         let mut read_source_again = runner.cc1.causing(Effect::BackEndNeedsSource).is_some()
             || !self.steering_files().is_empty();
-        if !read_source_again && !(key.is_some() && self.run_on_farm(&object)) {
+        let ran_on_farm = !read_source_again && key.is_some() && self.run_on_farm(&object);
+        if !read_source_again && !ran_on_farm {
             let command = self.command().reading("ir", self.bitcode);
             let finished = runner.run_tool(KIND, command.program(), command.args(&object))?;
             if !finished.status.success() || !finished.stderr.is_empty() {

@@ -11,6 +11,8 @@ mod layer;
 mod prefix;
 mod stack;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::Path;
 
 use fatcc_engine::Digest;
@@ -88,10 +90,19 @@ impl Site<'_> {
         store.zip(stack.top()).is_some_and(|(store, top)| top.path().starts_with(store.root()))
     }
 
+    /// The command line's macros that may be set after a header. There clang takes only the last
+    /// option for each name, and so would not warn of one that is given two values.
+    fn simple_macros(&self) -> impl Iterator<Item = &[u8]> {
+        let mut spellings: BTreeMap<&[u8], BTreeSet<Vec<&OsString>>> = BTreeMap::new();
+        for option in self.cc1.of_class(Class::Macro) {
+            spellings.entry(option.macro_name()).or_default().insert(option.words().collect());
+        }
+        spellings.into_iter().filter(|(_, spellings)| spellings.len() == 1).map(|(name, _)| name)
+    }
+
     fn toolchain_layer(&self, prefix: &Prefix) -> Result<Option<Stack>> {
-        let names = self.cc1.of_class(Class::Macro).map(|option| option.macro_name());
         let projects_macros =
-            names.filter(|name| is_projects_own(name)).map(<[u8]>::to_vec).collect();
+            self.simple_macros().filter(|name| is_projects_own(name)).map(<[u8]>::to_vec).collect();
         for pending_macros in [projects_macros, Vec::new()] {
             let below = Stack::default();
             let layer = Recipe {
@@ -116,9 +127,8 @@ impl Site<'_> {
 
     /// The text is preprocessed, so a macro matters to it only if its name stands there.
     fn builtins_layer(&self, text: &[u8]) -> Result<Stack> {
-        let names = self.cc1.of_class(Class::Macro).map(|option| option.macro_name());
         let pending_macros: Vec<_> =
-            names.filter(|name| !has_word(text, name)).map(<[u8]>::to_vec).collect();
+            self.simple_macros().filter(|name| !has_word(text, name)).map(<[u8]>::to_vec).collect();
         let (below, prefix) = (Stack::default(), Prefix { text: text.into(), ..Prefix::default() });
         let layer = Recipe {
             site: self,

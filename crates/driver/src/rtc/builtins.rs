@@ -267,7 +267,12 @@ fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Pat
 /// under a condition of its own.
 fn for_all(cx: &Context, toolchain: &Toolchain, targets: &[TargetId]) -> Result<Vec<u8>> {
     let names: BTreeSet<&str> = match targets {
-        [] => Processor::all().iter().map(|processor| processor.name).collect(),
+        // HIP's headers refuse the oldest generation.
+        [] => Processor::all()
+            .iter()
+            .map(|processor| processor.name)
+            .filter(|name| !name.begins("gfx6"))
+            .collect(),
         _ => targets.iter().map(|target| target.processor.as_str()).collect(),
     };
     let names = Vec::from_iter(names);

@@ -235,3 +235,16 @@ fn a_parallel_build_precompiles_at_once_what_the_neighbours_share() {
     p.run("make -j2 0.o");
     p.same_as_clang(&format!("{ONE} 1.hip")).says(&[USED]);
 }
+
+#[test]
+fn warnings_about_the_command_lines_macros_survive() {
+    let p = Project::new();
+    for macros in [
+        "-DTWICE=1 -DTWICE=2",
+        "-DTWICE=1 -UTWICE -DTWICE=2",
+        "-DODD_NAME+1",
+        "-DLIST(...)=__VA_ARGS__ -Wc++98-compat-pedantic",
+    ] {
+        settle(&p, &format!("{ONE} {macros}"), &kernel("", "1"));
+    }
+}

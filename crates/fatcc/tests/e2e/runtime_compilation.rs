@@ -177,3 +177,15 @@ fn the_builtins_in_every_form() {
         "math\n"
     );
 }
+
+#[test]
+fn builtins_without_targets_serve_every_gpu() {
+    let p = project();
+    p.fatcc("rtc-builtins -o builtins.h").ok();
+    p.write("k.hip", KERNELS);
+    for target in ["gfx803", "gfx90a", "gfx1030"] {
+        p.clang("-nogpuinc -std=c++17 --cuda-device-only -include builtins.h -fsyntax-only k.hip")
+            .arg(format!("--offload-arch={target}"))
+            .ok();
+    }
+}
