@@ -12,7 +12,7 @@ static long first, count, step, early_memory;
 static long resident(void) {
   long pages = 0;
   FILE *file = fopen("/proc/self/statm", "r");
-  if (fscanf(file, "%*d %ld", &pages) != 1) exit(1);
+  if (!file || fscanf(file, "%*d %ld", &pages) != 1) exit(1);
   fclose(file);
   return pages * 4;
 }
@@ -38,9 +38,10 @@ int main(int argc, char **argv) {
   pthread_t threads[8];
   struct timespec start, end;
   first = atol(argv[1]), count = atol(argv[2]), step = atol(argv[3]);
+  long thread_count = atol(argv[4]);
   clock_gettime(CLOCK_MONOTONIC, &start);
-  for (long i = 0; i < atol(argv[4]); i++) pthread_create(&threads[i], NULL, compile, (void *)i);
-  for (long i = 0; i < atol(argv[4]); i++) pthread_join(threads[i], NULL);
+  for (long i = 0; i < thread_count; i++) pthread_create(&threads[i], NULL, compile, (void *)i);
+  for (long i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
   clock_gettime(CLOCK_MONOTONIC, &end);
   printf("%f %ld %ld", end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9, early_memory, resident());
 }

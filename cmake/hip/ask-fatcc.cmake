@@ -38,6 +38,7 @@ macro(_fatcc_add_target name)
   endif()
 endmacro()
 
+# Imports the runtime library under this name.
 macro(_fatcc_add_runtime name)
   if(NOT TARGET ${name})
     if(_fatcc_runtime MATCHES "\\.a$")

@@ -11,12 +11,14 @@ if(_fatcc_failure)
   return()
 endif()
 
+# Gives these options to the C++ sources of whatever links the target.
 function(hip_add_interface_compile_flags target)
   list(JOIN ARGN " " words)
   set_property(TARGET ${target} APPEND PROPERTY
     INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:SHELL:${words}>")
 endfunction()
 
+# Likewise for links.
 function(hip_add_interface_link_flags target)
   foreach(word IN LISTS ARGN)
     set_property(TARGET ${target} APPEND PROPERTY

@@ -25,10 +25,10 @@ use self::connection::Connection;
 pub struct Client {
     config: Config,
     /// Or why the server cannot be reached.
-    session: OnceLock<Result<Session, String>>,
+    established: OnceLock<Result<Established, String>>,
 }
 
-struct Session {
+struct Established {
     /// Dropping it would wait for a name lookup that has timed out.
     runtime: ManuallyDrop<Runtime>,
     channel: Channel,
@@ -37,21 +37,21 @@ struct Session {
 
 impl Client {
     pub fn new(config: Config) -> Self {
-        Self { config, session: OnceLock::new() }
+        Self { config, established: OnceLock::new() }
     }
 
-    fn connect(&self) -> Result<Session, Fault> {
+    fn connect(&self) -> Result<Established, Fault> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = ManuallyDrop::new(runtime.map_err(blobs::local)?);
         let (channel, capabilities) = runtime.block_on(connection::open(&self.config))?;
-        Ok(Session { runtime, channel, capabilities })
+        Ok(Established { runtime, channel, capabilities })
     }
 
     fn with<T>(&self, work: impl AsyncFnOnce(Connection) -> Result<T, Fault>) -> Result<T, Fault> {
-        let session =
-            self.session.get_or_init(|| self.connect().map_err(|fault| fault.to_string()));
-        let Session { runtime, channel, capabilities } =
-            session.as_ref().map_err(|why| Fault::Unreachable(why.clone()))?;
+        let established =
+            self.established.get_or_init(|| self.connect().map_err(|fault| fault.to_string()));
+        let Established { runtime, channel, capabilities } =
+            established.as_ref().map_err(|why| Fault::Unreachable(why.clone()))?;
         runtime.block_on(work(Connection {
             config: &self.config,
             channel: channel.clone(),

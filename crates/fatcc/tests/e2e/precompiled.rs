@@ -21,7 +21,9 @@ fn settle(p: &Project, options: &str, main: &str) -> String {
         let positions = |run: &Run| -> std::collections::BTreeSet<String> {
             let kept = ["warning: ", "note: ", "In file included"];
             let lines = run.stderr.lines().filter(|line| {
-                !line.starts_with("fatcc:") && kept.iter().any(|mark| line.contains(mark))
+                !line.starts_with("fatcc:")
+                    && !line.contains("from <built-in>")
+                    && kept.iter().any(|mark| line.contains(mark))
             });
             lines.map(str::to_owned).collect()
         };

@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
   int count = 0;
   size_t size;
   hiprtcProgram program;
-  if (!fread(source, 1, sizeof source - 1, fopen(argv[1], "r"))) return 1;
+  if (!freopen(argv[1], "r", stdin) || !fread(source, 1, sizeof source - 1, stdin)) return 1;
   hiprtcCreateProgram(&program, source, argv[1], 0, NULL, NULL);
   for (int i = 3; i < argc; i++) {
     if (argv[i][0] == '=') hiprtcAddNameExpression(program, argv[i] + 1);
@@ -22,6 +22,8 @@ int main(int argc, char **argv) {
     if (argv[i][0] == '=' && !hiprtcGetLoweredName(program, argv[i] + 1, &name)) puts(name);
   hiprtcGetCodeSize(program, &size);
   hiprtcGetCode(program, buffer);
-  fwrite(buffer, 1, size, fopen(argv[2], "wb"));
-  return status;
+  FILE *output = fopen(argv[2], "wb");
+  if (!output) return 1;
+  fwrite(buffer, 1, size, output);
+  return fclose(output) ? 1 : status;
 }

@@ -87,9 +87,10 @@ static void linking(void) {
   CHECK(hiprtcLinkAddData(state, 0, bitcode, size, "k", 0, NULL, NULL) == 3 && !hiprtcLinkAddData(state, 100, bitcode, size, "k", 0, NULL, NULL));
   CHECK(hiprtcLinkComplete(state, &code, &size) == HIPRTC_ERROR_LINKING && hiprtcLinkAddFile(state, 100, "absent", 0, NULL, NULL) == 2);
   FILE *file = fopen("library.bc", "wb");
-  CHECK(!hiprtcGetBitcodeSize(library, &size) && !hiprtcGetBitcode(library, bitcode) && fwrite(bitcode, size, 1, file) && !fclose(file));
+  CHECK(file && !hiprtcGetBitcodeSize(library, &size) && !hiprtcGetBitcode(library, bitcode) && fwrite(bitcode, size, 1, file) && !fclose(file));
   CHECK(!hiprtcLinkAddFile(state, 100, "library.bc", 0, NULL, NULL) && !hiprtcLinkComplete(state, &code, &size));
-  CHECK(fwrite(code, size, 1, fopen("linked.co", "wb")) && !hiprtcLinkDestroy(state) && hiprtcLinkDestroy(state) == 3);
+  file = fopen("linked.co", "wb");
+  CHECK(file && fwrite(code, size, 1, file) && !fclose(file) && !hiprtcLinkDestroy(state) && hiprtcLinkDestroy(state) == 3);
 }
 
 static void *compile_some(void *seed) {
@@ -123,5 +124,6 @@ int main(int argc, char **argv) {
   alarm(300);
   headers_and_names();
   if (argc == 1) failures(), linking(), threads_forks_and_signals();
-  for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);) CHECK(!strstr(line, "LLVM"));
+  CHECK(freopen("/proc/self/maps", "r", stdin));
+  while (fgets(line, sizeof line, stdin)) CHECK(!strstr(line, "LLVM"));
 }

@@ -11,7 +11,8 @@
 int main(int argc, char **argv) {
   static unsigned char code[1 << 22];
   const unsigned char *start = code;
-  size_t length = fread(code, 1, sizeof code, fopen(argv[1], "rb")), items = 64;
+  if (!freopen(argv[1], "rb", stdin)) return 1;
+  size_t length = fread(code, 1, sizeof code, stdin), items = 64;
   cl_int status, pixels[64];
   cl_platform_id platform;
   cl_device_id device;

@@ -27,6 +27,7 @@ void *__hipRegisterFatBinary(struct wrapper *wrapper) {
   char name[32];
   snprintf(name, sizeof name, "registered-%d", count++);
   FILE *file = fopen(name, "wb");
+  if (!file) return NULL;
   if (wrapper->magic == 0x48495046 && (uintptr_t)wrapper->bundle % 4096 == 0)
     fwrite(wrapper->bundle, 1, length_of(wrapper->bundle), file);
   fclose(file);
