@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use crate::cache::Cache;
+use crate::digest::Digest;
 use crate::job::{Finished, Job};
+use crate::lock::Lock;
 use crate::remote::{Connection, Remote, Server};
 use crate::scratch::Scratch;
 use crate::signals::{HeldSlot, halt_if_interrupted};
@@ -138,7 +140,13 @@ impl Engine {
     }
 }
 
-impl Slot<'_> {
+impl<'a> Slot<'a> {
+    /// Takes a lock under which further slots may be needed. Those who wait for the lock may hold all
+    /// of make's other tokens, so this process keeps its own meanwhile.
+    pub fn try_lock(&self, name: Digest) -> Option<impl Sized + use<'a>> {
+        Lock::try_take(name).map(|lock| (lock, self.engine.slots.awaited()))
+    }
+
     pub fn run(&self, job: &Job) -> io::Result<Finished> {
         self.engine.span("job", || job.name.clone(), || job.capture())
     }

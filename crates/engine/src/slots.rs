@@ -66,11 +66,16 @@ struct State {
     away: usize,
     /// While they are all that runs, the jobserver has this process's own token.
     own_token_is_lent: bool,
+    /// The threads that others may be waiting for, and that must therefore be able to go on.
+    awaited: usize,
     jobserver_is_broken: bool,
 }
 
 /// Stands for a job on another machine.
 pub(crate) struct Away<'a>(&'a Slots);
+
+/// Keeps this process's own token from being lent.
+pub(crate) struct Awaited<'a>(&'a Slots);
 
 /// Permission to run one process.
 pub(crate) struct Permit<'a> {
@@ -123,10 +128,15 @@ impl Slots {
         Away(self)
     }
 
+    pub fn awaited(&self) -> Awaited<'_> {
+        locked(&self.shared.state).awaited += 1;
+        Awaited(self)
+    }
+
     fn lend_if_idle(&self, state: &mut State) {
         if let Sharing::Make(client) = &self.sharing
             && state.away > 0
-            && state.running + state.queue.len() == 0
+            && state.running + state.queue.len() + state.awaited == 0
             && !state.own_token_is_lent
             && !state.jobserver_is_broken
             && self.token_reader(client).is_some()
@@ -208,5 +218,30 @@ impl Drop for Away<'_> {
             drop(state);
             self.0.acquire();
         }
+    }
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        let mut state = locked(&self.0.shared.state);
+        state.awaited -= 1;
+        self.0.lend_if_idle(&mut state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_own_token_is_lent_only_while_nobody_waits_for_this_process() {
+        let client = Client::new(0).unwrap();
+        let slots = Slots::new(Sharing::Make(client.clone()), None);
+        let (awaited, away) = (slots.awaited(), slots.away());
+        assert_eq!(client.available().unwrap(), 0);
+        drop(awaited);
+        assert_eq!(client.available().unwrap(), 1);
+        drop(away);
+        assert_eq!(client.available().unwrap(), 0);
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SymbolKind};
+use object::{
+    Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, SectionIndex, SectionKind,
+    SymbolKind,
+};
 
 use crate::data::Data;
 use crate::error::{Error, Result};
@@ -49,14 +52,32 @@ pub fn differences(first: &Data, second: &Data) -> Result<Vec<String>> {
         };
         found.push(format!("{what} of {name}"));
     }
-    found.extend((a.sorted_note() != b.sorted_note()).then(|| "the kernels' metadata".into()));
+    let counts = [a.census(), b.census()];
+    let unequal = counts
+        .iter()
+        .flat_map(BTreeMap::keys)
+        .filter(|key| counts[0].get(key) != counts[1].get(key));
+    found.extend(unequal.map(|(name, _)| format!("the section {name}")).collect::<BTreeSet<_>>());
+    found.extend(
+        (a.loose_relocations != b.loose_relocations).then(|| "the relocations in tables".into()),
+    );
     found.extend((a.lines()? != b.lines()?).then(|| "the line tables".into()));
     Ok(found)
+}
+
+/// Without the device code, and the frame tables, which point into themselves.
+fn is_data(section: &object::Section) -> bool {
+    let is_loaded = matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(object::elf::SHF_ALLOC));
+    is_loaded
+        && section.kind() != SectionKind::Text
+        && section.name().is_ok_and(|name| name != ".eh_frame" && !name.ends_with("_fatbin"))
 }
 
 struct Layout<'a> {
     file: &'a object::File<'a>,
     symbols: BTreeMap<&'a str, Symbol<'a>>,
+    /// The relocations outside all symbols, as in tables of jumps or constructors.
+    loose_relocations: Vec<String>,
     /// The name and size of what starts at each place.
     starts: BTreeMap<(usize, u64), (&'a str, u64)>,
 }
@@ -72,7 +93,12 @@ struct Symbol<'a> {
 
 impl<'a> Layout<'a> {
     fn of(file: &'a object::File<'a>) -> Self {
-        let mut layout = Self { file, symbols: BTreeMap::new(), starts: BTreeMap::new() };
+        let mut layout = Self {
+            file,
+            symbols: BTreeMap::new(),
+            loose_relocations: Vec::new(),
+            starts: BTreeMap::new(),
+        };
         for symbol in file.symbols().filter(|symbol| symbol.size() > 0 || symbol.is_undefined()) {
             let name = symbol.name().unwrap_or_default();
             let section =
@@ -96,11 +122,11 @@ impl<'a> Layout<'a> {
                 .symbols
                 .insert(name, Symbol { traits, section, address, contents, ..Symbol::default() });
         }
-        for section in file.sections() {
+        for section in file
+            .sections()
+            .filter(|section| section.kind() == SectionKind::Text || is_data(section))
+        {
             for (offset, relocation) in section.relocations() {
-                let Some((owner, within)) = layout.symbol_at(section.index().0, offset) else {
-                    continue;
-                };
                 let RelocationTarget::Symbol(index) = relocation.target() else { continue };
                 let Ok(target) = file.symbol_by_index(index) else { continue };
                 let name = target.name().unwrap_or_default();
@@ -120,11 +146,16 @@ impl<'a> Layout<'a> {
                     }
                     None => format!("{name}{:+}", relocation.addend()),
                 };
-                if let Some(owner) = layout.symbols.get_mut(owner) {
-                    owner.relocations.insert((within, format!("{:?} {place}", relocation.flags())));
+                let text = format!("{:?} {place}", relocation.flags());
+                let owner = layout.symbol_at(section.index().0, offset);
+                match owner.and_then(|(name, within)| Some((layout.symbols.get_mut(name)?, within)))
+                {
+                    Some((owner, within)) => drop(owner.relocations.insert((within, text))),
+                    None => layout.loose_relocations.push(text),
                 }
             }
         }
+        layout.loose_relocations.sort();
         layout
     }
 
@@ -134,14 +165,28 @@ impl<'a> Layout<'a> {
         (address - start < size).then_some((name, address - start))
     }
 
-    /// A name for a place that does not depend on the order of things. Constants have only their section's.
+    /// A name for a place that does not depend on the order of things. A pooled constant has its contents for one.
     fn place(&self, section: usize, address: u64) -> String {
-        let section_name =
-            || self.file.section_by_index(SectionIndex(section)).and_then(|section| section.name());
-        match self.symbol_at(section, address) {
-            Some((name, offset)) => format!("{name}+{offset}"),
-            None => section_name().unwrap_or_default().into(),
+        if let Some((name, offset)) = self.symbol_at(section, address) {
+            return format!("{name}+{offset}");
         }
+        let Ok(section) = self.file.section_by_index(SectionIndex(section)) else {
+            return String::new();
+        };
+        let name = section.name().unwrap_or_default();
+        let rest = section
+            .data()
+            .unwrap_or_default()
+            .get(address.wrapping_sub(section.address()) as usize..)
+            .unwrap_or_default();
+        let len = match name.strip_prefix(".rodata.cst").and_then(|size| size.parse().ok()) {
+            Some(size) => rest.len().min(size),
+            None if name.starts_with(".rodata.str1") => {
+                rest.iter().take_while(|&&byte| byte != 0).count()
+            }
+            None => 0,
+        };
+        format!("{name} {}", rest[..len].escape_ascii())
     }
 
     /// The place at `address`, as seen from `section`. Only in a linked file can it be in another.
@@ -158,11 +203,21 @@ impl<'a> Layout<'a> {
         self.file.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default()
     }
 
-    /// The note lists the kernels in their order.
-    fn sorted_note(&self) -> Vec<u8> {
-        let mut bytes = self.section(".note").to_vec();
-        bytes.sort_unstable();
-        bytes
+    /// How often each byte stands in the kernels' metadata and, until it is linked, in the data.
+    /// That covers what has no symbol, whatever its order and padding.
+    fn census(&self) -> BTreeMap<(&'a str, u8), usize> {
+        let has_data = self.file.kind() == object::ObjectKind::Relocatable;
+        let mut counts = BTreeMap::new();
+        for section in self
+            .file
+            .sections()
+            .filter(|section| section.name() == Ok(".note") || (has_data && is_data(section)))
+        {
+            for &byte in section.data().unwrap_or_default().iter().filter(|&&byte| byte != 0) {
+                *counts.entry((section.name().unwrap_or_default(), byte)).or_default() += 1;
+            }
+        }
+        counts
     }
 
     /// Each place, line and column of a linked file, if they are not compressed.

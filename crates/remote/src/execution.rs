@@ -155,15 +155,23 @@ impl Connection<'_> {
                     };
                     stream.message().await
                 };
-                let (deadline, limit, what) = match progress.started {
-                    None => (sent + patience, patience, "no worker took a job"),
-                    Some(start) => {
-                        (start + time_to_run, time_to_run, "a worker did not finish a job")
-                    }
+                let (deadline, late) = match progress.started {
+                    None => (
+                        sent + patience,
+                        Fault::Queued(format!(
+                            "no worker took a job within {:.0} s",
+                            patience.as_secs_f64()
+                        )),
+                    ),
+                    Some(start) => (
+                        start + time_to_run,
+                        Fault::Lasting(format!(
+                            "a worker did not finish a job within {:.0} s",
+                            time_to_run.as_secs_f64()
+                        )),
+                    ),
                 };
-                let late =
-                    |_| Fault::Lasting(format!("{what} within {:.0} s", limit.as_secs_f64()));
-                match tokio::time::timeout_at(deadline.into(), next).await.map_err(late)? {
+                match tokio::time::timeout_at(deadline.into(), next).await.map_err(|_| late)? {
                     Ok(Some(operation)) if operation.done => {
                         *progress = Progress::default();
                         return self.response(operation);

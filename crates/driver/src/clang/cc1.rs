@@ -41,6 +41,10 @@ impl Cc1Option {
         self.value().bytes().split(|byte| b"=(".contains(byte)).next().unwrap_or_default()
     }
 
+    fn records_command(&self) -> bool {
+        self.name == "-record-command-line" || self.name == "-dwarf-debug-flags"
+    }
+
     pub fn words(&self) -> impl Iterator<Item = &OsString> {
         [&self.name].into_iter().chain(&self.separate_value)
     }
@@ -117,6 +121,17 @@ impl Cc1 {
 
     pub fn reading(self, language: impl AsRef<OsStr>, input: impl AsRef<OsStr>) -> Self {
         Self { language: language.as_ref().into(), input: input.as_ref().into(), ..self }
+    }
+
+    /// The driver's command line, if that goes into the output.
+    pub fn recorded_command(&self) -> Option<&OsStr> {
+        self.options.iter().find(|option| option.records_command()).map(Cc1Option::value)
+    }
+
+    pub fn record_command(&mut self, line: &OsStr) {
+        for option in self.options.iter_mut().filter(|option| option.records_command()) {
+            option.separate_value = Some(line.into());
+        }
     }
 
     /// Makes it the command for another source, whose file has this `name`.

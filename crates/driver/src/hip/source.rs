@@ -10,7 +10,8 @@ use super::invocation::{Invocation, Purpose};
 use super::package::{self, Package};
 use super::{cuid, dependencies, show_plan, template, verify};
 use crate::args::{Input, Kind, Mode};
-use crate::clang::{self, DryRun, Listing};
+use crate::bytes::{Word, os, replace};
+use crate::clang::{self, Cc1, DryRun, Listing};
 use crate::error::{Error, Result};
 use crate::output::remove_old_output;
 use crate::pass::plan::{Declined, Plan};
@@ -135,9 +136,11 @@ impl<'a> Source<'a> {
                 let recognise =
                     |listing: &Listing| Plan::recognise(listing, toolchain.clang.version);
                 match clang::planned(cx, &self.name(), &toolchain.clang, &args, recognise)? {
-                    Some(DryRun { plan, tools }) => {
-                        return Ok(plan.map(|plan| DryRun { plan, tools }));
+                    Some(DryRun { plan: Ok(mut plan), tools }) => {
+                        self.record_real_command(&mut plan, output)?;
+                        return Ok(Ok(DryRun { plan, tools }));
                     }
+                    Some(DryRun { plan: Err(reason), .. }) => reason,
                     None => {
                         self.invocation.check_targets()?;
                         "clang refuses the arguments".into()
@@ -146,6 +149,22 @@ impl<'a> Source<'a> {
             }
         };
         Ok(Err(reason))
+    }
+
+    /// With `-frecord-command-line`, the output must not show the command that asked for the plan.
+    fn record_real_command(&self, plan: &mut Plan, output: Option<&Path>) -> Result<()> {
+        if plan.passes.iter().all(|pass| pass.cc1.recorded_command().is_none()) {
+            return Ok(());
+        }
+        let args =
+            self.invocation.compile_args(self.input, self.cuid.as_ref(), output, Purpose::Run);
+        let commands = self.listing(&args)?.unwrap_or_default().commands;
+        let cc1 = commands.iter().find_map(Cc1::parse);
+        if let Some(line) = cc1.as_ref().and_then(Cc1::recorded_command) {
+            let line = replace(line.bytes(), b" -###", b"");
+            plan.passes.iter_mut().for_each(|pass| pass.cc1.record_command(os(&line)));
+        }
+        Ok(())
     }
 
     /// Prints the messages and writes the outputs.

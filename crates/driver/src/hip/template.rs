@@ -34,6 +34,7 @@ pub(super) fn plan(
     if !has_cuid
         || !cx.has_cache()
         || input.is_stdin()
+        || name.begins(".")
         || output.is_some_and(|output| output.extension().is_none())
     {
         return Ok(None);

@@ -28,9 +28,14 @@ pub(super) fn check(
 ) -> Result<()> {
     let Invocation { cx, toolchain, .. } = invocation;
     let subject = plan.passes[0].cc1.input().display();
+    if plan.passes[0].cc1.recorded_command().is_some() {
+        cx.explain(subject, "not verified: clang would record another command line");
+        return Ok(());
+    }
     let output = cx.engine.scratch_folder()?.join("clangs");
-    let mut job =
-        clang::job(cx, format!("{subject}: verify"), &toolchain.clang.path, args(&output))?;
+    // Colour changes where long lines are broken, and fatcc's passes always have it.
+    let args = [args(&output), words!["-fcolor-diagnostics"]].concat();
+    let mut job = clang::job(cx, format!("{subject}: verify"), &toolchain.clang.path, args)?;
     job.environment = Environment::inherited().with("TMPDIR", cx.engine.scratch_folder()?);
     let finished = cx.engine.run(&job)?;
     let said = without_colour(&finished.stderr);

@@ -63,7 +63,7 @@ impl BackEnd<'_> {
         let object = self.bitcode.with_file_name("second");
         let mut read_source_again = runner.cc1.causing(Effect::BackEndNeedsSource).is_some()
             || !self.steering_files().is_empty();
-        let ran_on_farm = !read_source_again && key.is_some() && self.run_on_farm(&object);
+        let ran_on_farm = self.run_on_farm(!read_source_again && key.is_some(), &object);
         if !read_source_again && !ran_on_farm {
             let command = self.command().reading("ir", self.bitcode);
             let finished = runner.run_tool(KIND, command.program(), command.args(&object))?;
@@ -88,10 +88,11 @@ impl BackEnd<'_> {
         })
     }
 
-    fn run_on_farm(&self, object: &Path) -> bool {
+    fn run_on_farm(&self, bitcode_suffices: bool, object: &Path) -> bool {
         let command = || {
             let cc1 = self.command().reading("ir", "bitcode");
-            let args = cc1.named_files().is_empty().then(|| cc1.args(Path::new(farm::OUTPUT)))?;
+            let args = (bitcode_suffices && cc1.named_files().is_empty())
+                .then(|| cc1.args(Path::new(farm::OUTPUT)))?;
             Some(Command { program: cc1.program().into(), args })
         };
         farm::run(

@@ -1,7 +1,7 @@
 //! Passes in the shared cache. Under `-ffile-prefix-map`, a pass has a key in which the mapped
 //! folders are only numbers, and gets that key if nothing that it read or made names them.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::Path;
 
@@ -78,7 +78,20 @@ fn roots(cc1: &Cc1) -> Option<Roots> {
         .collect();
     // Instrumentation takes in names that are not mapped, and sometimes only their hashes.
     let is_plain = cc1.causing(Effect::NoPrecompiling).is_none();
-    Roots::new(folders).filter(|roots| is_plain && !roots.folders().is_empty())
+    let roots = Roots::new(folders).filter(|roots| is_plain && !roots.folders().is_empty())?;
+    // Another map that matches the start of a root may win, and leave the rest of its name in the output.
+    let cuts_into_root = |old: &OsStr| {
+        let mut matched =
+            roots.folders().iter().filter(|root| root.bytes().starts_with(old.bytes()));
+        matched.any(|root| {
+            !roots.abstracted(root).bytes().starts_with(roots.abstracted(old).bytes())
+                || old.is_empty()
+        })
+    };
+    let mut olds = pairs("-fmacro-prefix-map=")
+        .chain(pairs("-fdebug-prefix-map="))
+        .filter_map(|pair| pair.around(b'='));
+    (!olds.any(|(old, _)| cuts_into_root(old))).then_some(roots)
 }
 
 /// The command's words. `None` if a root's name would have an effect that is not mapped.

@@ -122,7 +122,7 @@ impl Recipe<'_> {
             // The slot comes first: a process that held the lock while it queued for a slot would
             // keep others, which have one to spare, from doing the work.
             let slot = cx.engine.slot();
-            let Some(_lock) = Lock::try_take(lock_name) else {
+            let Some(_lock) = slot.try_lock(lock_name) else {
                 drop(slot);
                 drop(Lock::take_any(&[lock_name]));
                 foundation = Some(ready);

@@ -70,12 +70,25 @@ impl Remote<'_> {
     ) -> Result<(), NoResult> {
         let mut file =
             fs_err::File::create(output).map_err(|error| NoResult::Miss(error.to_string()))?;
-        let code = self.call(RemoteMode::Execute, |server| {
+        let last_job = Key::new("last job").text(self.connection.server.name()).finish();
+        let workers_are_alive =
+            || self.cache().get(last_job).is_ok_and(|entry| is_recent(entry.value));
+        self.call(RemoteMode::Execute, |server| {
             let _away = self.engine.away();
-            let code = server.execute(job, file.file_mut(), is_interrupted)?;
-            workers_fault(code).map_or(Ok(code), Err)
-        })?;
-        if code == 0 { Ok(()) } else { Err(NoResult::Miss("it failed, or has messages".into())) }
+            let code = match server.execute(job, file.file_mut(), is_interrupted) {
+                Err(Fault::Queued(_)) if workers_are_alive() => {
+                    return Ok(Err(NoResult::Miss("the workers are busy".into())));
+                }
+                result => result?,
+            };
+            workers_fault(code).map_or(Ok(()), Err)?;
+            let _ = self.cache().put(last_job, &mut Entry::of(SystemTime::now(), Vec::new()));
+            Ok(if code == 0 {
+                Ok(())
+            } else {
+                Err(NoResult::Miss("it failed, or has messages".into()))
+            })
+        })?
     }
 
     /// Lets commands use the server again at once.
@@ -95,13 +108,18 @@ impl Remote<'_> {
             let why = fault.to_string();
             let resting = match fault {
                 Fault::Single(_) => &[][..],
-                Fault::Lasting(_) if mode != RemoteMode::Read => &[mode],
+                Fault::Lasting(_) | Fault::Queued(_) if mode != RemoteMode::Read => &[mode],
                 _ => &MODES,
             };
             resting
                 .iter()
                 .for_each(|&mode| self.note_rest(mode, Some((SystemTime::now(), why.clone()))));
-            let _ = self.connection.first_fault.set(why.clone());
+            let outlook = if resting.is_empty() {
+                ""
+            } else {
+                " (not tried again for five minutes, or until `fatcc doctor`)"
+            };
+            let _ = self.connection.first_fault.set(why.clone() + outlook);
             NoResult::Fault(why)
         })
     }
@@ -117,7 +135,7 @@ impl Remote<'_> {
     fn rest(&self, mode: RemoteMode) -> Option<String> {
         let (since, why) =
             self.cache().get::<Option<(SystemTime, String)>>(self.rest_key(mode)).ok()?.value?;
-        since.elapsed().is_ok_and(|time| time < REST).then_some(why)
+        is_recent(since).then_some(why)
     }
 
     fn note_rest(&self, mode: RemoteMode, value: Option<(SystemTime, String)>) {
@@ -127,4 +145,8 @@ impl Remote<'_> {
     fn verdict(&self, key: Digest) -> Arc<entries::Verdict> {
         Arc::clone(locked(&self.connection.verdicts).entry(key).or_default())
     }
+}
+
+fn is_recent(time: SystemTime) -> bool {
+    time.elapsed().is_ok_and(|age| age < REST)
 }

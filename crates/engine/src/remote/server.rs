@@ -50,13 +50,16 @@ pub enum Fault {
     Single(String),
     /// The next request of the kind would meet it too.
     Lasting(String),
+    /// No worker has taken a job in time.
+    Queued(String),
     /// The server does not answer at all.
     Unreachable(String),
 }
 
 impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::Single(why) | Self::Lasting(why) | Self::Unreachable(why)) = self;
+        let (Self::Single(why) | Self::Lasting(why) | Self::Queued(why) | Self::Unreachable(why)) =
+            self;
         f.write_str(why)
     }
 }

@@ -181,3 +181,21 @@ fn the_doctor_names_each_remedy() {
     broken.fails(&["apt-get install", "set FATCC_CACHE_DIR"]);
     p.assert_tmp_is_empty();
 }
+
+#[test]
+fn a_recorded_command_line_is_the_one_that_clang_would_have_got() {
+    let p = Project::new();
+    let clang = toolchain().bin.join("clang++");
+    p.fatcc("")
+        .arg(&clang)
+        .args(&format!("{BARE} -frecord-command-line -MD -c k.hip"))
+        .explained()
+        .ok()
+        .counts("pass: miss", 3);
+    let recorded =
+        String::from_utf8(section(&p.read("k.o"), ".GCC.command.line").unwrap()).unwrap();
+    assert!(
+        recorded.contains(" -MD ") && !recorded.contains("###") && !recorded.contains(" -v "),
+        "{recorded}"
+    );
+}

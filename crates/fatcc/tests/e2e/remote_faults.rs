@@ -135,9 +135,32 @@ fn a_queue_that_never_moves() {
         silent.local_addr().unwrap()
     );
     let address = format!("grpc://127.0.0.1:{}", farm.proxy("", &queue));
-    goes_on_and_remembers("no worker took a job", |command| {
+    let impatiently = |command| {
         farm.using("execute", command)
             .env("FATCC_REMOTE", &address)
             .env("FATCC_REMOTE_PATIENCE", "0.6")
-    });
+    };
+    goes_on_and_remembers("no worker took a job", impatiently);
+}
+
+#[test]
+#[ignore = "needs buildbox-casd and nginx"]
+fn a_long_queue_is_no_fault_while_jobs_get_done() {
+    let mut farm = Farm::start();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let queue = format!(
+        "location ~ /Execute$ {{ if ($http_queue) {{ grpc_pass {}; }} PASS }} location / {{ PASS }}",
+        silent.local_addr().unwrap()
+    );
+    let address = format!("grpc://127.0.0.1:{}", farm.proxy("", &queue));
+    let (p, args) = (Project::new(), format!("{BARE} k.hip"));
+    let using = |command| farm.using("execute", command).env("FATCC_REMOTE", &address);
+    p.write("k.hip", heavy_kernel(3)).same_as_clang_with(&args, using).counts("job run", 2);
+    let queued = |command| {
+        using(command).env("FATCC_REMOTE_HEADERS", "queue=long").env("FATCC_REMOTE_PATIENCE", "0.6")
+    };
+    p.write("k.hip", heavy_kernel(4))
+        .same_as_clang_with(&args, queued)
+        .counts("the workers are busy", 2)
+        .counts("warning", 0);
 }

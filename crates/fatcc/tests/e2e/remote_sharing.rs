@@ -101,6 +101,12 @@ fn what_names_its_folder_is_shared_with_that_folder_alone() {
         p.write("k.hip", kernel("const char *folder = FOLDER;", "1"));
         build(p, &format!("-DFOLDER={:?}", p.path(""))).counts("pass: remote: hit", 0);
     }
+    for p in [&first, &second] {
+        p.write("k.hip", kernel("", "1"));
+        let args = mapped(p, &format!("{BARE} -g")) + " -fdebug-prefix-map=/tmp=/elsewhere";
+        p.same_as_clang_with(&args, |command| farm.using("write", command))
+            .counts("pass: remote: hit", 0);
+    }
 }
 
 #[test]

@@ -40,13 +40,14 @@ fn it_fails_with_the_difference() {
         ("-fgpu-rdc", "#define VALUE 2", "gfx1030: the contents of store"),
         ("-g", "#line 100", "gfx906: the line tables"),
         ("", &format!("{host}\nint extra;\n#endif"), "host: the presence of extra"),
+        ("", &format!("{host}\n#define SCALE 1.5\n#endif"), "host: the relocations of _Z6scaledd"),
         ("", "#warning unheard", "only clang says k.hip:3:2: warning: unheard"),
         ("", "#error refused", "clang fails: k.hip:3:2: error: refused"),
     ] {
         p.write(
             "k.hip",
             kernel(
-                &format!("#ifdef PLAIN\n{plain}\n#endif\n#ifndef VALUE\n#define VALUE 1\n#endif"),
+                &format!("#ifdef PLAIN\n{plain}\n#endif\n#ifndef VALUE\n#define VALUE 1\n#endif\n#ifndef SCALE\n#define SCALE 2.5\n#endif\ndouble scaled(double x) {{ return x * SCALE; }}"),
                 "VALUE",
             ),
         );
