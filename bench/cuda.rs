@@ -6,15 +6,22 @@ use crate::report::Report;
 
 const GPUS: [u32; 3] = [80, 86, 90];
 const KERNELS: usize = 48;
+/// Tells nvcc of NVIDIA's layout, which clang wants too.
+const PROFILE: &str =
+    "TOP = $(_HERE_)/..\nCICC_PATH = $(TOP)/nvvm/bin\nNVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
+PATH += $(_HERE_):\nINCLUDES += \"-I$(TOP)/include\"\n";
 
 pub fn cuda(place: &Place, report: &mut Report) {
     let toolkit = place.path("toolkit");
-    std::fs::create_dir(&toolkit).unwrap();
-    for (name, target) in
-        [("bin", "bin"), ("nvvm", "nvvm"), ("include", "targets/x86_64-linux/include")]
-    {
-        std::os::unix::fs::symlink(download("cuda").join(target), toolkit.join(name)).unwrap();
+    std::fs::create_dir_all(toolkit.join("bin")).unwrap();
+    let link = |target: std::path::PathBuf, name: &str| {
+        std::os::unix::fs::symlink(target, toolkit.join(name)).unwrap()
+    };
+    for name in ["bin/nvcc", "bin/cudafe++", "bin/ptxas", "bin/fatbinary", "nvvm"] {
+        link(download("cuda").join(name), name);
     }
+    link(download("cuda/targets/x86_64-linux/include"), "include");
+    place.write("toolkit/bin/nvcc.profile", PROFILE);
     let for_clang = format!(
         "-O3 --cuda-path={} {}",
         toolkit.display(),
@@ -28,7 +35,7 @@ pub fn cuda(place: &Place, report: &mut Report) {
         place.time(FATCC, &format!("{for_clang} -c {}", prepare(0)));
         let peers = [
             ("clang 22", "clang++-22".into(), &for_clang),
-            ("nvcc --threads 2", download("cuda/bin/nvcc"), &for_nvcc),
+            ("nvcc --threads 2", toolkit.join("bin/nvcc"), &for_nvcc),
         ];
         let mut round = 0;
         let results = peers.map(|(name, program, options)| {

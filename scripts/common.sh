@@ -42,7 +42,7 @@ need_cuda() {
   if [ ! -e "$downloads/cuda/bin/nvcc" ]; then
     command -v micromamba >/dev/null || { echo "The CUDA tests need micromamba" >&2; return 1; }
     micromamba create -q -y -p "$downloads/cuda" -c conda-forge --no-deps \
-      cuda-{nvcc-tools,nvcc-impl,nvvm-tools,nvvm-impl,crt-tools,crt-dev_linux-64}=12.9.86 \
+      cuda-{nvcc-tools,nvcc-impl,nvvm-tools,nvvm-impl,crt-tools,crt-dev_linux-64,nvcc-dev_linux-64}=12.9.86 \
       cuda-{cudart-dev_linux-64,cudart-static_linux-64,profiler-api}=12.9.79 \
       cuda-cccl_linux-64=12.9.27 libcurand-dev=10.3.10.19 >/dev/null
   fi

@@ -185,9 +185,13 @@ impl<'a> Runner<'a> {
         };
         files.retain(|file| !is_virtual(file));
         let stdin = self.stdin_text.iter().map(|text| (self.cc1.input(), &text[..]));
-        let unnamed: Vec<_> = stdin
-            .chain(self.virtual_files.iter().map(|file| (&*file.path, &file.text[..])))
-            .collect();
+        // Precompiled builtins were looked through when they were built.
+        let as_text = self
+            .virtual_files
+            .iter()
+            .filter(|file| stack.is_empty() || file.path != Path::new(BUILTINS));
+        let unnamed: Vec<_> =
+            stdin.chain(as_text.map(|file| (&*file.path, &file.text[..]))).collect();
         let reading = Reading::new(cx, &self.cc1, &self.search, files, &unnamed);
         unless(trust::doubt_in_files(stack, &reading))?;
         let named_files = self.named_files();
