@@ -21,7 +21,7 @@ pub fn binaries(place: &Place, report: &mut Report) {
         (0..1_000_000u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
     let mut code = std::fs::File::create(place.path("code")).unwrap();
     (0..100).for_each(|_| code.write_all(&megabyte).unwrap());
-    let times = medians(3, |_| {
+    let times = medians(9, |_| {
         ["theirs", "ours"]
             .into_iter()
             .for_each(|name| drop(std::fs::remove_file(place.path(name))));

@@ -4,7 +4,9 @@
 
 use std::path::Path;
 
-use fatbin::{Data, TargetId, archive, bundled_object, choice, host_object, kernel, scan, text_bundle, thin};
+use fatbin::{
+    Data, TargetId, archive, bundled_object, choice, host_object, kernel, scan, text_bundle, thin,
+};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // A thin archive would have the fuzzer open files of this machine.
@@ -16,7 +18,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = scan::data(&file, Path::new(""), &mut |container| {
         let _ = choice::for_gpu(&container, &gpu);
         for entry in container.device_entries() {
-            let _ = (kernel::count(&entry.data), kernel::other_symbols(&entry.data), kernel::list(&entry.data));
+            let _ = (
+                kernel::count(&entry.data),
+                kernel::other_symbols(&entry.data),
+                kernel::list(&entry.data),
+            );
         }
         Ok(())
     });

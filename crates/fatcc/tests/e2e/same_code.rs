@@ -68,6 +68,9 @@ fn options_that_reach_into_the_back_end_or_the_host_keep_their_effect() {
         "-ffp-contract=off",
         "-munsafe-fp-atomics",
         "-mcumode",
+        "--gpu-max-threads-per-block=512 -fgpu-allow-device-init -Werror",
+        "-std=c++20 -Weverything -Wno-everything -fgpu-flush-denormals-to-zero -fgpu-default-stream=per-thread",
+        "-fno-exceptions -fno-rtti -fgpu-inline-threshold=100 -fgpu-exclude-wrong-side-overloads -fno-hip-fp32-correctly-rounded-divide-sqrt",
         "-flto",
         "-fPIC -fvisibility=hidden",
         "-ffunction-sections -fdata-sections",
@@ -79,7 +82,7 @@ fn options_that_reach_into_the_back_end_or_the_host_keep_their_effect() {
         "--cuda-device-only",
         "--cuda-device-only -emit-llvm --no-offload-arch=gfx906",
     ] {
-        p.same_as_clang(&format!("{BARE} {options} k.hip"));
+        p.same_as_clang(&format!("{BARE} {options} k.hip")).counts("again from the source", 0);
     }
 }
 
