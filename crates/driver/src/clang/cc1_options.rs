@@ -14,6 +14,8 @@ pub(crate) enum Class {
     ForcedInclude,
     /// Bitcode that the front end links in.
     Library,
+    /// Its whole effect is in the bitcode, and clang warns of it when it reads bitcode.
+    HipOnly,
     /// Tells this translation unit from others; no header's meaning depends on it.
     UnitName,
     FatBinary,
@@ -63,6 +65,7 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
     (ForcedInclude, &[], &["-include"]),
     (ForcedInclude, &[NoPrecompiling], &["-imacros"]),
     (Library, &[], &["-mlink-builtin-bitcode", "-mlink-bitcode-file"]),
+    (HipOnly, &[], &["--gpu-max-threads-per-block*", "-fgpu-allow-device-init"]),
     (FatBinary, &[], &["-fcuda-include-gpubinary"]),
     (UnitName, &[], &[
         "-main-file-name", "-cuid=*", "-fdebug-compilation-dir*", "-fcoverage-compilation-dir*",

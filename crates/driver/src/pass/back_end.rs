@@ -6,7 +6,6 @@ use std::path::Path;
 use fatcc_engine::{Artifact, Digest, Entry, Inputs, Key};
 
 use super::runner::{Attempt, Runner};
-use crate::bytes::words;
 use crate::clang::{self, Cc1, Class, Command, Effect};
 use crate::error::Result;
 use crate::farm;
@@ -107,11 +106,14 @@ impl BackEnd<'_> {
 
     /// The pass without the options whose whole effect is in the bitcode.
     fn command(&self) -> Cc1 {
-        // clang would warn that it ignores HIP's language options, and any message costs a second run.
-        self.runner.cc1.clone().with(words!["-Wno-hip-only"]).without(|option| {
+        self.runner.cc1.without(|option| {
             matches!(
                 option.class,
-                Class::Macro | Class::Search(_) | Class::ForcedInclude | Class::Library
+                Class::Macro
+                    | Class::Search(_)
+                    | Class::ForcedInclude
+                    | Class::Library
+                    | Class::HipOnly
             )
         })
     }

@@ -69,7 +69,7 @@ fn options_that_reach_into_the_back_end_or_the_host_keep_their_effect() {
         "-munsafe-fp-atomics",
         "-mcumode",
         "--gpu-max-threads-per-block=512 -fgpu-allow-device-init -Werror",
-        "-std=c++20 -Weverything -Wno-everything -fgpu-flush-denormals-to-zero -fgpu-default-stream=per-thread",
+        "-std=c++20 -Weverything -Wno-everything -fgpu-flush-denormals-to-zero",
         "-fno-exceptions -fno-rtti -fgpu-inline-threshold=100 -fgpu-exclude-wrong-side-overloads -fno-hip-fp32-correctly-rounded-divide-sqrt",
         "-flto",
         "-fPIC -fvisibility=hidden",

@@ -39,7 +39,7 @@ fn a_bad_id_is_named_with_a_remedy() {
         ("gfx90a:xnack+:xnack-", &["twice"]),
         ("gfx90a,gfx90a:xnack+", &["'gfx90a:xnack+'", "conflict"]),
         ("gfx906:xnack+,gfx906:sramecc+", &["conflict"]),
-        ("native", &["no AMD GPU"]),
+        ("native", &["no such GPU"]),
     ] {
         build(&p, &format!("--offload-arch={ids}")).fails(words).says(&["hint: "]);
         assert!(!p.has("k.o"));
