@@ -21,14 +21,13 @@ pub fn binaries(place: &Place, report: &mut Report) {
         (0..1_000_000u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
     let mut code = std::fs::File::create(place.path("code")).unwrap();
     (0..100).for_each(|_| code.write_all(&megabyte).unwrap());
-    let times = medians(9, |_| {
-        ["theirs", "ours"]
-            .into_iter()
-            .for_each(|name| drop(std::fs::remove_file(place.path(name))));
-        let theirs =
-            place.time(format!("{TOOLS}/clang-offload-bundler"), &bundling("code", "theirs"));
-        [theirs, place.time(FATCC, &format!("bundle {}", bundling("code", "ours")))]
-    });
+    // Each frees its own old output, as a virtual machine is slow to hand out memory that was unused.
+    let bundle = |program: &str, first: &str, name: &str| {
+        let _ = std::fs::remove_file(place.path(name));
+        place.time(program, &format!("{first} {}", bundling("code", name)))
+    };
+    let bundler = format!("{TOOLS}/clang-offload-bundler");
+    let times = medians(9, |_| [bundle(&bundler, "", "theirs"), bundle(FATCC, "bundle", "ours")]);
     output(&mut place.command("cmp", "theirs ours"));
     report.row("Bundling 500 MB", "clang-offload-bundler 22", times);
     for (work, len) in [("Bundling 500 MB", 100_000_000), ("Bundling 5 GB", 1_000_000_000)] {

@@ -4,6 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
+fn light_kernel(seed: u32) -> String {
+    kernel("", &seed.to_string())
+}
+
 fn heavy_project() -> Project {
     let p = Project::new();
     p.write("k.hip", heavy_kernel(1));
@@ -19,10 +23,11 @@ fn goes_on(p: &Project, cause: &str, prepare: impl Fn(Cmd) -> Cmd) {
 
 /// The same, and the next file does not meet the fault again.
 #[track_caller]
-fn goes_on_and_remembers(cause: &str, prepare: impl Fn(Cmd) -> Cmd) {
-    let p = heavy_project();
+fn goes_on_and_remembers(source: fn(u32) -> String, cause: &str, prepare: impl Fn(Cmd) -> Cmd) {
+    let p = Project::new();
+    p.write("k.hip", source(1));
     goes_on(&p, cause, &prepare);
-    p.write("k.hip", heavy_kernel(2));
+    p.write("k.hip", source(2));
     p.same_as_clang_with(&format!("{BARE} k.hip"), prepare)
         .counts("warning", 0)
         .says(&["not asked after a fault"]);
@@ -30,7 +35,7 @@ fn goes_on_and_remembers(cause: &str, prepare: impl Fn(Cmd) -> Cmd) {
 
 #[test]
 fn a_server_that_is_down_or_speaks_something_else() {
-    goes_on_and_remembers("cannot connect: No such file", |command| {
+    goes_on_and_remembers(light_kernel, "cannot connect: No such file", |command| {
         command.env("FATCC_REMOTE", "unix:none")
     });
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -40,7 +45,7 @@ fn a_server_that_is_down_or_speaks_something_else() {
             let _ = std::io::Write::write_all(&mut stream, b"HTTP/1.1 400 Bad Request\r\n\r\n");
         }
     });
-    goes_on_and_remembers(&address, |command| command.env("FATCC_REMOTE", &address));
+    goes_on_and_remembers(light_kernel, &address, |command| command.env("FATCC_REMOTE", &address));
 }
 
 #[test]
@@ -48,7 +53,7 @@ fn a_server_that_is_down_or_speaks_something_else() {
 fn a_server_that_hangs() {
     let farm = Farm::start();
     farm.signal("STOP");
-    goes_on_and_remembers("no answer within 0.3 s", |command| {
+    goes_on_and_remembers(light_kernel, "no answer within 0.3 s", |command| {
         farm.using("write", command).env("FATCC_REMOTE_TIMEOUT", "0.3")
     });
 }
@@ -60,7 +65,7 @@ fn a_server_that_is_full() {
     let full = r#"location ~ /FindMissingBlobs { add_header grpc-status 8; add_header grpc-message "no room"; return 204; }"#;
     let address =
         format!("grpc://127.0.0.1:{}", farm.proxy("", &format!("{full} location / {{ PASS }}")));
-    goes_on_and_remembers("no room", |command| {
+    goes_on_and_remembers(light_kernel, "no room", |command| {
         farm.using("write", command).env("FATCC_REMOTE", &address)
     });
 }
@@ -102,7 +107,9 @@ fn a_blob_that_is_wrong_or_lost() {
 fn a_worker_with_another_toolchain() {
     let farm = Farm::start();
     farm.before_each_job("export LD_PRELOAD=libanl.so.1");
-    goes_on_and_remembers("libraries differ", |command| farm.using("execute", command));
+    goes_on_and_remembers(heavy_kernel, "libraries differ", |command| {
+        farm.using("execute", command)
+    });
     farm.using("execute", Project::new().fatcc("doctor"))
         .fails(&["libraries differ", "this toolchain"]);
 }
@@ -120,7 +127,7 @@ fn a_worker_that_is_killed() {
 fn a_job_that_never_ends() {
     let farm = Farm::start();
     farm.before_each_job("while [ -e before ]; do sleep 0.05; done");
-    goes_on_and_remembers("a job within 1 s", |command| {
+    goes_on_and_remembers(heavy_kernel, "a job within 1 s", |command| {
         farm.using("execute", command).env("FATCC_REMOTE_PATIENCE", "0.6")
     });
 }
@@ -140,7 +147,7 @@ fn a_queue_that_never_moves() {
             .env("FATCC_REMOTE", &address)
             .env("FATCC_REMOTE_PATIENCE", "0.6")
     };
-    goes_on_and_remembers("no worker took a job", impatiently);
+    goes_on_and_remembers(heavy_kernel, "no worker took a job", impatiently);
 }
 
 #[test]
