@@ -2,6 +2,9 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Once};
+
+use signal_hook::consts::SIGINT;
 
 pub struct Cmd {
     command: Command,
@@ -51,6 +54,11 @@ impl Cmd {
     }
 
     pub fn spawn(&mut self) -> Child {
+        // A shell's background job ignores SIGINT. Children inherit that, but not a handler.
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            signal_hook::flag::register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
+        });
         let mut child =
             self.command.spawn().unwrap_or_else(|error| panic!("{:?}: {error}", self.command));
         let _ = child.stdin.take().unwrap().write_all(&self.stdin);
