@@ -1,5 +1,6 @@
 //! What a result depends on in the file system, and whether that still holds.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::OsStrExt;
@@ -28,6 +29,8 @@ pub struct InputFile {
     pub path: PathBuf,
     pub role: Role,
     pub digest: Digest,
+    /// The same for all names of one file, since `#pragma once` tells a link from a copy.
+    pub(crate) identity: usize,
     /// While the file has this stamp it need not be read.
     pub(crate) stamp: Option<Stamp>,
 }
@@ -38,6 +41,17 @@ pub enum Role {
     SystemHeader,
     /// Part of the compiler, or named by an option. Dependency files leave these out.
     Tool,
+}
+
+/// Numbers files in the order in which they are first met.
+#[derive(Default)]
+pub(crate) struct Identities(HashMap<(u64, u64), usize>);
+
+impl Identities {
+    pub fn number(&mut self, stamp: &Stamp) -> usize {
+        let next = self.0.len();
+        *self.0.entry(stamp.identity()).or_insert(next)
+    }
 }
 
 /// Names that one folder does not have.
@@ -118,9 +132,13 @@ impl Inputs {
     /// Checks everything, and returns the stamps of the files that had to be read for it.
     fn new_stamps(&self, epoch: &Epoch) -> Result<Vec<(usize, Stamp)>, Miss> {
         let mut new_stamps = Vec::new();
+        let mut identities = Identities(HashMap::with_capacity(self.files.len()));
         for (index, file) in self.files.iter().enumerate() {
             let status = fs::metadata(&file.path).ok().filter(Metadata::is_file);
             let stamp = Stamp::of(&status.ok_or_else(|| Miss::Removed(file.path.clone()))?);
+            if identities.number(&stamp) != file.identity {
+                return Err(Miss::Changed(file.path.clone()));
+            }
             if file.stamp == Some(stamp) {
                 continue;
             }

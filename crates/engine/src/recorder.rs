@@ -1,6 +1,6 @@
 //! Writes down a job's [`Inputs`] after it has run.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::{self, File};
@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::digest::Digest;
-use crate::inputs::{Absences, InputFile, Inputs, Role, Watched, stamp_at};
+use crate::inputs::{Absences, Identities, InputFile, Inputs, Role, Watched, stamp_at};
 use crate::stamp::{Epoch, Stamp};
 
 /// Why a result must not be stored.
@@ -31,6 +31,8 @@ pub struct Recorder<'a> {
     files: Vec<InputFile>,
     watched: Vec<Watched>,
     folder_exists: HashMap<OsString, bool>,
+    unmoved_folders: HashSet<OsString>,
+    identities: Identities,
     absences: BTreeMap<OsString, Folder>,
 }
 
@@ -43,7 +45,8 @@ impl<'a> Recorder<'a> {
     pub fn new(epoch: &'a Epoch) -> Self {
         epoch.settle();
         let (files, watched, folder_exists, absences) = Default::default();
-        Self { epoch, files, watched, folder_exists, absences }
+        let (unmoved_folders, identities) = Default::default();
+        Self { epoch, files, watched, folder_exists, unmoved_folders, identities, absences }
     }
 
     /// Records the contents of a file that the job read.
@@ -63,6 +66,7 @@ impl<'a> Recorder<'a> {
             path: path.into(),
             role,
             digest,
+            identity: self.identities.number(&stamp),
             stamp: self.epoch.lasting(stamp),
         });
         Ok(())
@@ -72,6 +76,7 @@ impl<'a> Recorder<'a> {
     /// or is of no consequence; if there is none, there must be none in future.
     pub fn looked_for(&mut self, path: &Path) -> Result<(), Unrecordable> {
         let (folder, name) = split(path.as_os_str());
+        self.check_unmoved(folder)?;
         if self.folder_exists(folder) && self.unchanged_file(path)?.is_none() {
             self.absent(folder, name, b"");
         }
@@ -102,18 +107,40 @@ impl<'a> Recorder<'a> {
     }
 
     /// The stamp of the file at `path`, or `None` if there is no file.
-    fn unchanged_file(&self, path: &Path) -> Result<Option<Stamp>, Unrecordable> {
+    fn unchanged_file(&mut self, path: &Path) -> Result<Option<Stamp>, Unrecordable> {
+        self.check_unmoved(split(path.as_os_str()).0)?;
         let Ok(entry) = fs::symlink_metadata(path) else { return Ok(None) };
         let status = if entry.is_symlink() { fs::metadata(path).ok() } else { Some(entry.clone()) };
         let Some(status) = status.filter(|status| !status.is_dir()) else { return Ok(None) };
         if !status.is_file() {
             return Err(Unrecordable::because(path, "is not a regular file"));
         }
-        let stamp = Stamp::of(&status);
-        match self.epoch.follows(&stamp) && self.epoch.follows(&Stamp::of(&entry)) {
-            true => Ok(Some(stamp)),
-            false => Err(Unrecordable::changed(path)),
+        if entry.is_symlink() {
+            self.check_unmoved(path.as_os_str())?;
         }
+        let stamp = Stamp::of(&status);
+        if self.epoch.follows(&stamp) { Ok(Some(stamp)) } else { Err(Unrecordable::changed(path)) }
+    }
+
+    /// Checks that no link on the way to `place` is new, and that no folder was renamed into it.
+    fn check_unmoved(&mut self, place: &OsStr) -> Result<(), Unrecordable> {
+        if self.unmoved_folders.contains(place) {
+            return Ok(());
+        }
+        self.unmoved_folders.insert(place.into());
+        let (parent, _) = split(place);
+        self.check_unmoved(parent)?;
+        let Ok(status) = fs::symlink_metadata(place) else { return Ok(()) };
+        let stamp = Stamp::of(&status);
+        if !self.epoch.follows(&stamp) && (status.is_symlink() || !stamp.was_last_written()) {
+            return Err(Unrecordable::changed(place.as_ref()));
+        }
+        // A link that leads in a circle has no end to check.
+        if status.is_symlink() && fs::metadata(place).is_ok() {
+            let target = Path::new(parent).join(fs::read_link(place).unwrap_or_default());
+            self.check_unmoved(target.as_os_str())?;
+        }
+        Ok(())
     }
 
     /// One missing folder stands for everything that was looked for below it.
@@ -152,4 +179,37 @@ fn split(path: &OsStr) -> (&OsStr, &OsStr) {
         None => (&b"."[..], bytes),
     };
     (OsStr::from_bytes(folder), OsStr::from_bytes(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_may_gain_files_during_a_job_but_not_be_swapped() {
+        let is_recorded = |change: fn(&Path) -> std::io::Result<()>| {
+            let root = tempfile::tempdir().unwrap();
+            let root = root.path();
+            for folder in ["first", "second"] {
+                fs::create_dir(root.join(folder)).unwrap();
+                fs::write(root.join(folder).join("a.h"), folder).unwrap();
+            }
+            symlink("first", root.join("current")).unwrap();
+            let epoch = Epoch::now();
+            let mut recorder = Recorder::new(&epoch);
+            change(root).unwrap();
+            recorder.read(&root.join("current/a.h"), Role::Source).is_ok()
+        };
+        assert!(is_recorded(|root| fs::write(root.join("first/a.o"), "")));
+        assert!(!is_recorded(|root| {
+            fs::remove_file(root.join("current"))?;
+            symlink("second", root.join("current"))
+        }));
+        assert!(!is_recorded(|root| {
+            fs::rename(root.join("first"), root.join("old"))?;
+            fs::rename(root.join("second"), root.join("first"))
+        }));
+    }
 }

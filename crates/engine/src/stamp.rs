@@ -38,7 +38,16 @@ impl Stamp {
     }
 
     pub fn is_same_file(&self, other: &Stamp) -> bool {
-        (self.device, self.inode) == (other.device, other.inode)
+        self.identity() == other.identity()
+    }
+
+    pub(crate) fn identity(&self) -> (u64, u64) {
+        (self.device, self.inode)
+    }
+
+    /// Whether the last change was to its contents, and not to its name or its rights.
+    pub(crate) fn was_last_written(&self) -> bool {
+        self.modified == self.changed
     }
 }
 

@@ -4,7 +4,7 @@
 //! looked for in every folder that clang could have tried, and recorded as absent where it is.
 //! That asks more than clang did, and never less.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -79,8 +79,10 @@ impl<'a> Reading<'a> {
         reading
     }
 
-    /// A header beside the user's file that includes it is the user's, even under `-isystem`.
+    /// A header that the user's file finds beside itself or through `-I` is the user's, even if it
+    /// lies under a system folder.
     fn claim_neighbours(&mut self) {
+        let search = self.search;
         let positions: HashMap<_, _> = self
             .files
             .iter()
@@ -88,10 +90,11 @@ impl<'a> Reading<'a> {
             .map(|(index, (file, _))| (file.path.clone(), index))
             .collect();
         let neighbours = |folder: &Path, scan: &Scan| -> Vec<usize> {
-            let quoted = scan.includes.iter().filter(|include| include.quoted);
-            quoted
-                .filter_map(|include| positions.get(spelling(&folder.join(&include.name))).copied())
-                .collect()
+            let places = scan.includes.iter().flat_map(|include| {
+                let folders = include.quoted.then_some(folder).into_iter();
+                folders.chain(search.users_folders()).map(|folder| folder.join(&include.name))
+            });
+            places.filter_map(|path| positions.get(spelling(&path)).copied()).collect()
         };
         let mut pending: Vec<usize> = (0..self.files.len())
             .filter(|&index| self.files[index].0.role == Role::Source)
@@ -145,7 +148,11 @@ impl<'a> Reading<'a> {
     /// Checks that the result depends on nothing beyond what [`record`](Self::record) covers.
     pub fn check_repeatable(&self) -> Result<(), Unrecordable> {
         let time_is_pinned = self.cc1.has("-source-date-epoch");
+        let probed: HashSet<_> = self.scans().flat_map(|(.., scan)| &scan.probed_words).collect();
         for (name, _, scan) in self.scans() {
+            if scan.macros.iter().any(|name| probed.contains(name)) {
+                return Err(Unrecordable::because(name, "may change a name for __has_include"));
+            }
             let clock = (scan.reads_clock && !time_is_pinned)
                 .then_some("uses __DATE__, __TIME__ or __TIMESTAMP__");
             let assembler = scan.assembler_reads_files.then_some("has assembly that reads a file");

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::lexer::{Lexer, Token, logical_lines};
-use crate::bytes::{contains, os};
+use super::lexer::{Lexer, Token, is_identifier_byte, logical_lines};
+use crate::bytes::{Word, contains, os};
 
 const PASTES: &str = "may paste the name of a built-in macro together";
 const BACK_END_WARNINGS: [&str; 6] = [
@@ -14,6 +14,9 @@ const BACK_END_WARNINGS: [&str; 6] = [
     "-Wbackend-plugin",
     "-Wsource-mgr",
 ];
+
+const FLEETING_PRAGMAS: [&str; 4] =
+    ["redefine_extname", "clang deprecated", "clang restrict_expansion", "clang final"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Include {
@@ -43,6 +46,10 @@ pub(crate) struct Scan {
     pub computes_includes: bool,
     /// Something that depends on files that neither this scan nor clang's list can name.
     pub opaque: Option<&'static str>,
+    /// The words of `__has_include(<…>)` in macros, where other macros would replace them.
+    pub probed_words: Vec<Box<[u8]>>,
+    /// The macros without parameters that are not reserved for the toolchain.
+    pub macros: Vec<Box<[u8]>>,
     /// `.incbin` or `.include`, whose file the back end reads.
     pub assembler_reads_files: bool,
     pub reads_clock: bool,
@@ -52,6 +59,8 @@ pub(crate) struct Scan {
     pub asks_about_gpu: bool,
     /// The kind and the macro of each `#pragma clang deprecated`, `restrict_expansion` or `final`.
     pub annotations: Vec<(String, Vec<u8>)>,
+    /// A pragma that a precompiled header forgets, and that is not among `annotations`.
+    pub has_fleeting_pragma: bool,
     /// `push_macro` less `pop_macro`. A precompiled header loses that stack.
     pub pushed_macros: i32,
     /// Likewise for `diagnostic push` and `diagnostic pop`.
@@ -128,12 +137,16 @@ impl<'a> Scanner<'a> {
             Token::Identifier(b"__has_") if self.lexer.peek() != Some(Token::Hash) => {
                 scan.opaque = Some(PASTES)
             }
-            Token::Identifier(b"incbin") => scan.assembler_reads_files = true,
+            Token::Identifier(b"redefine_extname") => scan.has_fleeting_pragma = true,
+            Token::Identifier(b"incbin" | b"INCBIN") => scan.assembler_reads_files = true,
             Token::Identifier(b"push_macro") => scan.pushed_macros += 1,
             Token::Identifier(b"pop_macro") => scan.pushed_macros -= 1,
             Token::Literal(text) if text.len() > 8 => {
-                scan.assembler_reads_files |=
-                    contains(text, ".incbin") || contains(text, ".include");
+                scan.assembler_reads_files |= text.windows(7).any(|part| {
+                    part.eq_ignore_ascii_case(b".incbin") || part.eq_ignore_ascii_case(b".includ")
+                });
+                scan.has_fleeting_pragma |=
+                    FLEETING_PRAGMAS.iter().any(|name| contains(text, name));
                 scan.pushed_macros += i32::from(contains(text, "push_macro"))
                     - i32::from(contains(text, "pop_macro"));
                 scan.pushed_diagnostics += i32::from(contains(text, "diagnostic push"))
@@ -162,6 +175,9 @@ impl<'a> Scanner<'a> {
             b"define" | b"undef" => {
                 let name = self.identifier();
                 let has_parameters = self.lexer.text.get(self.lexer.position) == Some(&b'(');
+                if !has_parameters && !name.starts_with(b"_") {
+                    self.scan.macros.push(name.into());
+                }
                 self.expression(Some(Definition { name, has_parameters }));
                 let line = || [b"#", &self.lexer.text[start..self.lexer.position]].concat();
                 lead = (was_leading && !has_parameters)
@@ -249,7 +265,11 @@ impl<'a> Scanner<'a> {
             (Some(_), None) => true,
             // In a macro, a quoted name is relative to the file that uses the macro, and an
             // angled one may hold a parameter.
-            (Some(include), Some(definition)) => !include.quoted && !definition.has_parameters,
+            (Some(include), Some(definition)) => {
+                let words = include.name.bytes().split(|&byte| !is_identifier_byte(byte));
+                self.scan.probed_words.extend(words.filter(|word| !word.is_empty()).map(Box::from));
+                !include.quoted && !definition.has_parameters
+            }
             // A wrapper that hands on its parameter is accounted for where it is used.
             (None, _) => {
                 let mut ahead = self.lexer.clone();

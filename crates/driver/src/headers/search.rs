@@ -63,6 +63,11 @@ impl SearchPath {
         self.given.iter().map(|(_, folder)| folder.as_path())
     }
 
+    pub fn users_folders(&self) -> impl Iterator<Item = &Path> {
+        let folders = self.effective.iter().filter(|(kind, _)| *kind < SearchKind::System);
+        folders.map(|(_, folder)| folder.as_path())
+    }
+
     pub fn toolchain_folders(&self) -> impl Iterator<Item = &Path> {
         self.effective
             .iter()

@@ -11,11 +11,14 @@ use fatcc_engine::{Digest, Finished};
 use super::layer::Recipe;
 use super::stack::Stack;
 use super::{Site, first_line};
-use crate::bytes::{Word, contains, joined, os, words};
+use crate::bytes::{Word, contains, joined, os, replace, words};
 use crate::clang::{self, Cc1};
 use crate::error::Result;
 use crate::headers::Reading;
 use crate::messages;
+
+/// In bytes, of the words before a function's name.
+const LONGEST_SPECIFIERS: usize = 100;
 
 /// Follows the prefix, so that the state in which the prefix leaves the compiler shows in the
 /// bitcode: pragmas that are still in force, `assert`, `__COUNTER__`.
@@ -85,7 +88,8 @@ fn may_be_read_again(file: &Path) -> bool {
 
 /// A `__host__ __device__` function may do what only one side can, as long as the other side does
 /// not call it. clang holds the error back until it knows, and a precompiled header forgets it. To
-/// bring such errors out, the functions are declared for this side alone.
+/// bring such errors out, the functions are declared for this side alone. For the host, whose code
+/// is not searched for such calls afterwards, inline functions also count as called.
 fn wrong_side_use(recipe: &Recipe, reading: &Reading) -> Result<Option<String>> {
     let options = recipe.options();
     let (this_side, other_side) =
@@ -96,9 +100,18 @@ fn wrong_side_use(recipe: &Recipe, reading: &Reading) -> Result<Option<String>> 
     let files: Vec<&PathBuf> = files
         .filter(|file| !hip_headers.as_ref().is_some_and(|folder| file.starts_with(folder)))
         .collect();
-    let mut any = false;
+    let mut any = !options.is_device();
+    extra.extend(any.then(|| "-Dinline=".into()));
     for (index, file) in files.into_iter().enumerate() {
-        let Some(text) = one_sided(&fs_err::read(file)?, other_side) else { continue };
+        let original = fs_err::read(file)?;
+        let mut text = one_sided(&original, other_side);
+        if !options.is_device() {
+            text = replace(&text, b"inline namespace", b"__inline namespace");
+            text = replace(&text, b"\nstatic ", b"\n");
+        }
+        if text == original {
+            continue;
+        }
         let copy = folder.join(index.to_string());
         fs_err::write(&copy, text)?;
         extra.extend(words!["-remap-file", joined(file, joined(";", copy))]);
@@ -119,6 +132,7 @@ fn wrong_side_use(recipe: &Recipe, reading: &Reading) -> Result<Option<String>> 
     let signs = [
         format!("{other_side} function from {this_side} function"),
         format!(" in {this_side} function"),
+        " in __host__ __device__ function".into(),
     ];
     let line = plain
         .split(|&byte| byte == b'\n')
@@ -128,16 +142,16 @@ fn wrong_side_use(recipe: &Recipe, reading: &Reading) -> Result<Option<String>> 
     }))
 }
 
-/// `text` with `unwanted` blanked wherever `__host__` and `__device__` stand together.
-fn one_sided(text: &[u8], unwanted: &str) -> Option<Vec<u8>> {
+/// `text` with `unwanted` blanked wherever only words stand between `__host__` and `__device__`.
+fn one_sided(text: &[u8], unwanted: &str) -> Vec<u8> {
     let partner = if unwanted == "__host__" { "__device__" } else { "__host__" };
-    let mut result = None;
+    let is_in_words = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_ \t\r\n".contains(byte);
+    let mut result = text.to_vec();
     for start in memchr::memmem::find_iter(text, unwanted) {
-        let end = start + unwanted.len();
-        if text[..start].trim_ascii_end().ends_with(partner.as_bytes())
-            || text[end..].trim_ascii_start().starts_with(partner.as_bytes())
-        {
-            result.get_or_insert_with(|| text.to_vec())[start..end].fill(b' ');
+        let before = text[..start].iter().rev().take(LONGEST_SPECIFIERS).take_while(is_in_words);
+        let after = text[start..].iter().take(LONGEST_SPECIFIERS).take_while(is_in_words);
+        if contains(&text[start - before.count()..start + after.count()], partner) {
+            result[start..start + unwanted.len()].fill(b' ');
         }
     }
     result

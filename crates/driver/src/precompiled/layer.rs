@@ -255,6 +255,9 @@ impl Recipe<'_> {
             return Some("it asks what the GPU can do".into());
         }
         if !self.is_toolchains() {
+            if let Some((name, ..)) = reading.scans().find(|(.., scan)| scan.has_fleeting_pragma) {
+                return Some(format!("{} has a pragma that clang would forget", name.display()));
+            }
             let pushed: i32 = reading.scans().map(|(.., scan)| scan.pushed_macros).sum();
             return (pushed != 0).then(|| "push_macro and pop_macro do not pair up".into());
         }

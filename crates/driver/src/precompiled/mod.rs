@@ -26,7 +26,7 @@ use crate::bytes::{Word, contains};
 use crate::clang::{Cc1, Class, Effect};
 use crate::context::{Context, Step};
 use crate::error::Result;
-use crate::headers::{Include, Lead, SearchPath, has_word};
+use crate::headers::{Include, Lead, SearchPath, classes_with_definitions, has_word};
 use crate::messages::without_colour;
 
 const RUNTIME: &[u8] = b"#include <hip/hip_runtime.h>\n";
@@ -71,7 +71,15 @@ impl Site<'_> {
         }
         match base {
             Some(base) if !header_shows && self.is_stored(&base) => {
-                self.add_project_layer(base, &cuts)
+                let stack = self.add_project_layer(base.clone(), &cuts)?;
+                if stack.inputs.len() > base.inputs.len() && self.would_warn_differently(&stack) {
+                    self.cx.explain(
+                        self.step(),
+                        "the project's are not used: a warning needs their text",
+                    );
+                    return Ok(base);
+                }
+                Ok(stack)
             }
             base => Ok(base.unwrap_or_default()),
         }
@@ -195,6 +203,22 @@ impl Site<'_> {
             && !self.cc1.of_class(Class::Macro).any(|option| sets_guard(option.macro_name()))
             && !prefix.guards.iter().any(|guard| contains(&prefix.text, guard))
             && !stack.mentions(self.cx, &prefix.guards)
+    }
+
+    /// Whether a warning that clang gives at the end of a file could depend on the project's
+    /// headers in `stack`, which forget what was unused in them.
+    fn would_warn_differently(&self, stack: &Stack) -> bool {
+        let warns_of = |groups: &[&str]| {
+            let mut names = self.cc1.options.iter().filter_map(|option| option.name.after("-W"));
+            names.any(|name| {
+                groups.iter().any(|group| name.after("error=").unwrap_or(name) == *group)
+            })
+        };
+        let classes =
+            || classes_with_definitions(&std::fs::read(self.cc1.input()).unwrap_or_default());
+        warns_of(&["everything", "unused-macros"])
+            || (warns_of(&["all", "most", "unused", "unused-private-field"])
+                && stack.mentions(self.cx, &classes()))
     }
 
     fn step(&self) -> Step<'_> {

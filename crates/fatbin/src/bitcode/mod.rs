@@ -4,6 +4,7 @@ mod stream;
 
 use self::stream::{Block, Item, Record};
 use crate::error::{Error, Result, malformed};
+use crate::target::TargetId;
 
 /// The first bytes of bitcode.
 pub const MAGIC: &[u8] = b"BC\xc0\xde";
@@ -70,13 +71,31 @@ pub fn symbols(bitcode: &[u8]) -> Result<Vec<Symbol<'_>>> {
 
 /// The processor that the functions of `bitcode` were compiled for, if they name one.
 pub fn processor(bitcode: &[u8]) -> Result<Option<String>> {
-    const KEY: &[u8] = b"target-cpu\0";
+    attribute(bitcode, b"target-cpu\0")
+}
+
+/// That processor, with the settings of `xnack` and `sramecc` that the functions need.
+pub fn target(bitcode: &[u8]) -> Result<Option<TargetId>> {
+    let features = attribute(bitcode, b"target-features\0")?.unwrap_or_default();
+    let setting = |name: &str| {
+        features.split(',').find_map(|feature| feature.strip_suffix(name)).map(|sign| sign == "+")
+    };
+    let plain = processor(bitcode)?.and_then(|name| name.parse().ok());
+    Ok(plain.map(|plain| TargetId {
+        xnack: setting("xnack"),
+        sramecc: setting("sramecc"),
+        ..plain
+    }))
+}
+
+/// The first value that a function gives the attribute `key`.
+fn attribute(bitcode: &[u8], key: &[u8]) -> Result<Option<String>> {
     let Some(groups) = inner(top_level(bitcode, MODULE_BLOCK)?, ATTRIBUTE_BLOCK)? else {
         return Ok(None);
     };
     Ok(records_of(groups)?.iter().find_map(|group| {
         let text: Vec<u8> = group.values.iter().map(|&value| value as u8).collect();
-        let start = text.windows(KEY.len()).position(|part| part == KEY)? + KEY.len();
+        let start = text.windows(key.len()).position(|part| part == key)? + key.len();
         Some(
             text[start..]
                 .iter()
@@ -96,10 +115,12 @@ pub fn assembly_reads_files(bitcode: &[u8]) -> bool {
             .fold(0u128, |bits, &c| bits << 12 | u128::from(c >> 5) << 6 | 32 | u128::from(c & 31))
     };
     let wanted = [encode(b".incbin"), encode(b".includ")];
+    // The assembler takes capitals too, whose only other bit is this one.
+    let lower_case = encode(b"\0      ") & !encode(&[0; 7]);
     let mut window = 0u128;
     bitcode.iter().any(|&byte| {
         window = window >> 8 | u128::from(byte) << 88;
-        (0..8).any(|shift| wanted.contains(&(window >> shift & ((1 << 84) - 1))))
+        (0..8).any(|shift| wanted.contains(&(window >> shift & ((1 << 84) - 1) | lower_case)))
     })
 }
 

@@ -310,3 +310,25 @@ fn a_pasted_has_include_is_asked_again() {
     p.write("k.hip", kernel(probe, "1")).same_as_clang(&format!("{BARE} k.hip"));
     p.write("new.h", "").same_as_clang(&format!("{BARE} k.hip"));
 }
+
+#[test]
+fn a_link_to_a_header_that_becomes_a_copy() {
+    let p = with_header("#include \"a.h\"\n#include \"b.h\"", "unused.h");
+    p.write("a.h", "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n");
+    p.link("b.h", "a.h");
+    notices(&p, "", || p.run("cp --remove-destination a.h b.h"));
+    rebuilds(&p, &format!("{BARE} k.hip"), || p.link("b.h", "a.h"));
+}
+
+#[test]
+fn names_that_a_plain_reading_misses() {
+    let probe = "#define HAVE __has_include(<folder/a.h>)\n#define folder real\n#if HAVE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif";
+    let capitals = "#define VALUE 1\nasm(\".INCBIN \\\"data\\\"\");";
+    for (before, file) in [(probe, "real/a.h"), (capitals, "data")] {
+        let p = Project::new();
+        p.write("k.hip", kernel(before, "VALUE")).write("data", "old!");
+        let args = format!("{BARE} -I. k.hip");
+        p.same_as_clang(&args);
+        rebuilds(&p, &args, || p.write(file, "new!"));
+    }
+}

@@ -163,6 +163,11 @@ fn state_that_the_header_leaves_behind_or_takes_from_the_main_file() {
             "#pragma clang diagnostic push\n#pragma clang diagnostic ignored \"-Wunused-value\"",
             kernel("#pragma clang diagnostic pop\nvoid f() { 1 + 1; }", "1"),
         ),
+        (
+            "#pragma redefine_extname old new",
+            kernel("extern \"C\" int old(); int value = old();", "1"),
+        ),
+        ("#define OLD 1\n_Pragma(\"clang deprecated(OLD)\")", kernel("", "OLD")),
         ("[[deprecated]] inline int old() { return 1; }", kernel("int value = old();", "1")),
     ] {
         with_header(header, &main);
@@ -188,6 +193,37 @@ fn a_call_to_the_wrong_side_stays_an_error() {
     let (p, _) = with_header(header, &kernel("int fine = either();", "1"));
     p.write("k.hip", format!("#include \"shared.h\"\n{}", kernel("", "either()")));
     p.fatcc(&format!("{ONE} -c k.hip")).fails(&["reference to __host__ function 'host_only'"]);
+}
+
+#[test]
+fn the_hosts_call_to_the_device_stays_an_error() {
+    for caller in [
+        "__host__ inline __device__ int either() { return there(); }",
+        "#define BOTH H D\n#define H __host__\n#define D __device__\nstatic inline BOTH int either() { return there(); }",
+        "inline int either() { return [] { return there(); }(); }",
+    ] {
+        let header = format!("__device__ inline int there() {{ return 1; }}\n{caller}");
+        let (p, _) = with_header(&header, &kernel("", "there()"));
+        p.write(
+            "k.hip",
+            "#include \"shared.h\"\nint value = either();\nint call() { return either(); }",
+        );
+        p.fatcc(&format!("{ONE} -c k.hip")).fails(&["reference to __device__ function 'there'"]);
+    }
+}
+
+#[test]
+fn warnings_about_what_is_unused() {
+    let p = Project::new();
+    p.write(
+        "shared.h",
+        large("#pragma once\nclass Box { int idle; public: Box(); };\nenum { size = SIZE };"),
+    );
+    let lead = "#define SIZE 1\n#include \"shared.h\"";
+    assert!(settle(&p, &format!("{ONE} -Wall"), lead).contains(USED));
+    let explained = settle(&p, &format!("{ONE} -Wall"), &format!("{lead}\nBox::Box() {{}}"));
+    assert!(explained.contains("'idle' is not used"));
+    settle(&p, &format!("{ONE} -Wunused-macros"), lead);
 }
 
 #[test]
