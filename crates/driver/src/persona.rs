@@ -1,9 +1,13 @@
 //! Which compiler fatcc stands in for: by the name it is called under, or by its first argument.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use fatbin::Data;
+
+use crate::args::is_linkers_input;
 use crate::bytes::Word;
 use crate::toolchain::{Compiler, is_this_program, on_path};
 
@@ -42,21 +46,12 @@ impl Persona {
 
     /// `None` if `first` is an option or an input, and not a program.
     pub fn launching(first: &OsStr) -> Option<Launch> {
-        const INPUTS: [&str; 14] =
-            ["hip", "cu", "cuh", "c", "cc", "cpp", "cxx", "C", "o", "a", "so", "s", "ll", "bc"];
         let path = Path::new(first);
         let name = path.file_name()?;
-        let is_input =
-            path.extension().is_some_and(|found| INPUTS.iter().any(|known| found == *known))
-                || crate::bytes::contains(name.bytes(), ".so.");
-        if first.begins("-") || first.begins("@") || is_input {
+        if first.begins("-") || first.begins("@") || is_linkers_input(path) {
             return None;
         }
         let persona = Self::called(name);
-        let is_program = |path: &Path| {
-            path.metadata()
-                .is_ok_and(|status| status.is_file() && status.permissions().mode() & 0o111 != 0)
-        };
         let program = match name == first {
             true if persona.is_none() && path.is_file() => return None,
             true => on_path(name).find(|path| is_program(path)),
@@ -78,4 +73,12 @@ impl Persona {
     pub(crate) fn is_hipcc(&self) -> bool {
         matches!(self, Self::Hipcc | Self::InstalledHipcc(_))
     }
+}
+
+/// On some file systems every file may be executed, and the C library hands a text to the shell.
+fn is_program(path: &Path) -> bool {
+    let may_run = |status: Metadata| status.is_file() && status.permissions().mode() & 0o111 != 0;
+    path.metadata().is_ok_and(may_run)
+        && Data::open(path)
+            .map_or(true, |file| file.starts_with("#!") || fatbin::host_object::is_linked(&file))
 }

@@ -199,3 +199,10 @@ pub fn embed_kernels(
     symbols.store(&mut elf)?;
     Ok(elf.write())
 }
+
+/// Whether `file` starts like a program or a shared library.
+pub fn is_linked(file: &Data) -> bool {
+    const LINKED_TYPES: [u64; 2] = [2, 3];
+    file.starts_with(crate::elf::MAGIC)
+        && file.number(16, 2, "the file's type").is_ok_and(|kind| LINKED_TYPES.contains(&kind))
+}

@@ -99,16 +99,14 @@ impl Input {
 
     fn new(path: PathBuf, stated: Option<&OsStr>, request: &Request) -> Self {
         let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
-        let name = path.file_name().unwrap_or_default();
-        let is_binary = ["o", "obj", "a", "lo", "so"].contains(&extension)
-            || (crate::bytes::contains(name.bytes(), ".so.") && extension.parse::<u32>().is_ok());
         let cxx_is_gpu_source = || {
             variable("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0")
+                && !request.has_flag("-DHIP_COMPILE_CXX_AS_HIP=0")
                 && !request.has_flag_starting(&["-fopenmp-targets="])
         };
         let is_hipcc = request.persona.is_hipcc();
         let language = match (stated, extension) {
-            _ if is_binary && is_hipcc => None,
+            _ if is_hipcc && is_linkers_input(&path) => None,
             (Some(language), _) => Some(language),
             (None, "hip") => Some("hip".as_ref()),
             (None, "cu") if !is_hipcc => Some("cuda".as_ref()),
@@ -331,6 +329,14 @@ impl Request {
             _ => None,
         })?
     }
+}
+
+/// Whether it is named like an object or a library, such as `libcv.so.4.5.4d`.
+pub(crate) fn is_linkers_input(path: &Path) -> bool {
+    let mut parts = path.file_name().unwrap_or_default().bytes().windows(5);
+    path.extension()
+        .is_some_and(|end| ["o", "obj", "a", "lo", "so"].iter().any(|known| end == *known))
+        || parts.any(|part| part.starts_with(b".so.") && part[4].is_ascii_digit())
 }
 
 fn number<T: std::str::FromStr>(option: &OsStr, value: &OsStr) -> Result<T> {

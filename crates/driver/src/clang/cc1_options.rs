@@ -75,7 +75,7 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
     (Other, &[Unsupported], &[
         // Other actions, and other outputs.
         "-E*", "-emit-*", "-ast-*", "-dump-*", "-fsyntax-only", "-analyze*", "-verify*", "-rewrite-*", "-fixit*",
-        "-H", "-v", "-MT", "-dependency-*", "-header-include-*", "-split-dwarf-*", "-stack-usage-file",
+        "-H", "-v", "-M*", "-sys-header-deps", "-dependency-*", "-header-include-*", "-split-dwarf-*", "-stack-usage-file",
         "-opt-record-*", "-serialize-diagnostic-file", "-diagnostic-log-file", "-stats-file*", "-print-stats",
         "-ftime-*", "-coverage-*", "-ftest-coverage", "-fprofile-arcs", "-fthin-link-bitcode*",
         "-fdiagnostics-format=sarif", "-index-store-path", "-fdump-*", "-gsplit-dwarf*",

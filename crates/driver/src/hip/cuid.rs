@@ -43,7 +43,11 @@ pub(super) fn option(request: &Request, source: &Path, repeat: usize) -> Option<
     };
     let default_output = Path::new(source.file_name().unwrap_or_default()).with_extension("o");
     let output = request.output.as_deref().unwrap_or(&default_output);
-    let id =
-        Key::new("cuid").text(place(source)).text(place(output)).text(repeat.to_string()).finish();
+    // Without -o, a script may compile one source with several macros, and rename each object.
+    let macros = request.options().map(|(_, words)| words).filter(|words| {
+        request.output.is_none() && (words[0].begins("-D") || words[0].begins("-U"))
+    });
+    let id = Key::new("cuid").text(place(source)).text(place(output)).text(repeat.to_string());
+    let id = id.texts(macros.flatten()).finish();
     Some(format!("-cuid={id:.16}").into())
 }

@@ -8,7 +8,7 @@ use fatcc_engine::{Artifact, Role, side_by_side, write_output};
 use super::invocation::Invocation;
 use crate::args::{Input, Mode, Request};
 use crate::bytes::{Word, words};
-use crate::clang::{self, Cc1, Class, Listing};
+use crate::clang::{self, Cc1, Class};
 use crate::depfile;
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
@@ -57,22 +57,22 @@ fn in_working_folder(input: &Input, extension: &str) -> PathBuf {
     Path::new(input.path.file_name().unwrap_or_default()).with_extension(extension)
 }
 
-/// Preprocesses for every pass in `listing`, side by side, and lists what any of them read.
+/// Preprocesses for every pass, side by side, and lists what any of them read.
 pub(super) fn by_preprocessing(
     invocation: &Invocation,
-    listing: &Listing,
+    passes: &[Cc1],
     stdin: Option<&Artifact>,
     quietly: bool,
 ) -> Result<Vec<Dependency>> {
     let Invocation { cx, request, .. } = invocation;
-    let passes: Vec<Cc1> =
-        listing.commands.iter().filter_map(Cc1::parse).filter(|cc1| cc1.reads_source()).collect();
     let preprocess = |cc1: &Cc1| -> Result<_> {
         let listed = cx.engine.scratch_folder()?.join("listed");
         let cc1 = cc1.without(|option| {
             matches!(option.class, Class::Action | Class::Output | Class::Colour | Class::FatBinary)
-                || option.name == "-E"
-                || option.name == "-fsyntax-only"
+                || option.name.begins("-M")
+                || ["-E", "-fsyntax-only", "-sys-header-deps"]
+                    .iter()
+                    .any(|name| option.name == *name)
         });
         let mut extra = words!["-Eonly", "-dependency-file", listed, "-MT", "x"];
         extra.extend(request.dependencies.system_headers.then(|| "-sys-header-deps".into()));
@@ -87,7 +87,7 @@ pub(super) fn by_preprocessing(
         job.stdin = stdin.map(|copy| copy.path().to_owned());
         Ok((cx.engine.run(&job)?, listed))
     };
-    let runs = side_by_side(&passes, preprocess).into_iter().collect::<Result<Vec<_>>>()?;
+    let runs = side_by_side(passes, preprocess).into_iter().collect::<Result<Vec<_>>>()?;
     if !quietly || runs.iter().any(|(finished, _)| !finished.status.success()) {
         let names: Vec<String> = passes.iter().map(pass_name).collect();
         let said: Vec<_> = names

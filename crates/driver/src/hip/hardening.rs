@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::bytes::{Word, contains, words};
+use crate::bytes::{Word, words};
 
 const OPTIONS: [&str; 9] = [
     "-fstack-protector",
@@ -23,8 +23,11 @@ pub(super) fn for_host_only(option: &[OsString], clang_version: u32) -> Option<V
     let word: OsString = option.iter().map(OsString::as_os_str).collect();
     let sets = |name: &str| {
         let mut parts = word.after("-Wp,").unwrap_or(&word).bytes().split(|&byte| byte == b',');
-        parts.all(|part| {
-            (part.starts_with(b"-D") || part.starts_with(b"-U")) && contains(part, name)
+        parts.all(|part| match part {
+            [b'-', b'D' | b'U', rest @ ..] => {
+                rest.split(|&byte| byte == b'=').next() == Some(name.as_bytes())
+            }
+            _ => false,
         })
     };
     // With these macros the C and C++ libraries call checking functions that only the host has.

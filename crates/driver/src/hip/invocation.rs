@@ -152,7 +152,10 @@ impl<'a> Invocation<'a> {
         for (_, words) in kept {
             let hardening =
                 protects_host.then(|| for_host_only(words, self.toolchain.clang.version));
-            args.extend(hardening.flatten().unwrap_or_else(|| words.to_vec()));
+            match hardening.flatten() {
+                Some(_) if self.request.sides == Sides::Device => {}
+                for_host => args.extend(for_host.unwrap_or_else(|| words.to_vec())),
+            }
         }
         // An option may be meant for another input, or for the link.
         if links || (!input.is_gpu_source() && self.request.inputs().count() > 1) {

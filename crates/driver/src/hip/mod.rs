@@ -27,12 +27,13 @@ pub use self::assemble::{Assembly, Form, assemble};
 use self::invocation::Invocation;
 use self::source::Source;
 use crate::args::{Input, Mode, Request};
+use crate::bytes::Word;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output::{check_output, remove_old_output};
 use crate::persona::Persona;
 use crate::settings::Settings;
-use crate::toolchain::STARTED_BY_FATCC;
+use crate::toolchain::{STARTED_BY_FATCC, Toolchain};
 
 /// Does what the compiler that `persona` stands for does with these arguments.
 pub fn compile(
@@ -47,12 +48,17 @@ pub fn compile(
             "set FATCC_CLANG to the real clang",
         ));
     }
+    // These choose one of clang's inner tools, and must stay first.
+    if !persona.is_hipcc() && args.first().is_some_and(|first| first.begins("-cc1")) {
+        let request = Request { persona, ..Request::default() };
+        return Err(become_clang(&Toolchain::for_request(&request)?.clang.path, args));
+    }
     let request = Request::parse(args.clone(), persona)?;
     if let Persona::InstalledClang(clang) = &request.persona
         && !request.inputs().any(Input::is_gpu_source)
         && !request.links_hip()
     {
-        return Err(std::process::Command::new(clang).args(args).exec().into());
+        return Err(become_clang(clang, args));
     }
     if let Some(output) =
         request.output.as_deref().filter(|_| !request.dry_run && request.mode != Mode::Query)
@@ -66,6 +72,10 @@ pub fn compile(
     let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
     cx.finish(&format!("fatcc {}", inputs.join(" ")));
     result
+}
+
+fn become_clang(clang: &Path, args: Vec<OsString>) -> Error {
+    std::process::Command::new(clang).args(args).exec().into()
 }
 
 fn run(invocation: &Invocation) -> Result<()> {

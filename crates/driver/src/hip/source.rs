@@ -242,10 +242,14 @@ impl<'a> Source<'a> {
     fn headers(&self, quietly: bool) -> Result<Option<Vec<crate::headers::Dependency>>> {
         let args =
             self.invocation.compile_args(self.input, self.cuid.as_ref(), None, Purpose::Plan);
-        let list = |listing: Listing| {
-            dependencies::by_preprocessing(self.invocation, &listing, self.stdin.as_ref(), quietly)
+        let commands = self.listing(&args)?.unwrap_or_default().commands;
+        let passes = commands.iter().filter_map(Cc1::parse);
+        let passes: Vec<_> =
+            passes.filter(|cc1| cc1.input() == self.input.path && cc1.language() != "ir").collect();
+        let list = || {
+            dependencies::by_preprocessing(self.invocation, &passes, self.stdin.as_ref(), quietly)
         };
-        self.listing(&args)?.map(list).transpose()
+        (!passes.is_empty()).then(list).transpose()
     }
 
     fn listing(&self, args: &[OsString]) -> Result<Option<Listing>> {

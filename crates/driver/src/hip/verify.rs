@@ -6,7 +6,7 @@ use std::path::Path;
 
 use fatbin::kernel::Kind;
 use fatbin::{Data, compare, scan};
-use fatcc_engine::{Artifact, Environment};
+use fatcc_engine::{Artifact, Environment, Job};
 
 use super::invocation::Invocation;
 use super::package::Package;
@@ -18,6 +18,7 @@ use crate::messages::without_colour;
 use crate::pass::plan::{Pass, Plan};
 
 const MOST_SHOWN: usize = 12;
+const REPEATS: usize = 6;
 
 /// `args` make clang's driver write the file that they are given.
 pub(super) fn check(
@@ -44,7 +45,15 @@ pub(super) fn check(
     };
 
     let mut found = match (&package.contents, finished.status.success()) {
-        (Ok(ours), true) => differences(cx, plan, [ours, &Data::open(&output)?])?,
+        (Ok(ours), true) => {
+            let found = differences(cx, plan, [ours, &Data::open(&output)?])?;
+            if !found.is_empty() && clang_varies(cx, &job, &output)? {
+                let warning = "is not verified: clang's own result differs from run to run";
+                cx.print(format!("fatcc: warning: {subject} {warning}\n").as_bytes());
+                return Ok(());
+            }
+            found
+        }
         (Ok(_), false) => vec![format!(
             "clang fails: {}",
             String::from_utf8_lossy(with("error: ").next().unwrap_or_default())
@@ -70,8 +79,20 @@ pub(super) fn check(
             "FATCC_VERIFY: {subject} does not give clang's result. What differs:\n  {}",
             found.join("\n  ")
         ),
-        "unless the source uses the time, this is a fault of fatcc: please report it, and build this file with clang",
+        "this is a fault of fatcc: please report it, and build this file with clang",
     ))
+}
+
+/// clang orders `static __device__` variables that only the host uses by their addresses in its
+/// own memory. A source that uses the time varies too.
+fn clang_varies(cx: &Context, job: &Job, output: &Path) -> Result<bool> {
+    let first = digest(&Data::open(output)?)?;
+    for _ in 0..REPEATS {
+        if cx.engine.run(job)?.status.success() && digest(&Data::open(output)?)? != first {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn differences(cx: &Context, plan: &Plan, files: [&Data; 2]) -> Result<Vec<String>> {

@@ -132,3 +132,13 @@ fn the_scripts_arguments_and_variables() {
     p.write("clash.c", "int _binary_k_bc_bc_start = 1;").run("gcc -c clash.c");
     script("k.bc clash.o").fails(&["_binary_k_bc_bc_start is defined already"]);
 }
+
+#[test]
+fn bitcode_for_one_setting_of_xnack_is_not_passed_off_for_both() {
+    let p = Project::new();
+    p.fatcc("-nogpuinc -nogpulib -O2 --offload-arch=gfx90a:xnack- --cuda-device-only --no-gpu-bundle-output -emit-llvm -c k.hip -o k.bc").ok();
+    p.fatcc("assemble k.bc --offload-arch=gfx90a -o k.o").ok();
+    p.fatcc("extract k.o -o code").ok();
+    let code = &files_under(&p.path("code"))[0];
+    p.fatcc("inspect --gpu gfx90a:xnack+").arg(code).ok();
+}

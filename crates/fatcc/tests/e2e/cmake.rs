@@ -140,6 +140,23 @@ fn through_the_package_with_fatcc_or_clang() {
 }
 
 #[test]
+fn targets_in_any_folder_stay_cxx_and_link_any_library() {
+    let p = project(
+        "project(demo LANGUAGES CXX)\nadd_subdirectory(gpu)\nadd_executable(app host.cpp)\n\
+         target_link_libraries(app \"${CMAKE_SOURCE_DIR}/libanswer.so.4.5d\")",
+    );
+    p.write(
+        "gpu/CMakeLists.txt",
+        "find_package(hip REQUIRED)\nset(CMAKE_CXX_FLAGS -Wall)\nadd_library(host ../host.cpp)",
+    );
+    p.write("host.cpp", "#ifdef __HIP__\n#error\n#endif\nint main() {}");
+    p.run("gcc -shared answer.c -o libanswer.so.4.5d");
+    configure(&p, "Ninja", &format!("-DCMAKE_CXX_COMPILER={FATCC}")).ok();
+    build(&p).counts("]: pass: ", 0);
+    p.fatcc("-xc++ host.cpp libanswer.so.4.5d").ok();
+}
+
+#[test]
 fn what_is_missing_is_named() {
     let p = project(
         "project(demo LANGUAGES C)\nfind_package(hip ${WANTED} REQUIRED PATHS \"my prefix\" NO_DEFAULT_PATH)",

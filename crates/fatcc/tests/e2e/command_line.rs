@@ -144,7 +144,9 @@ fn the_unit_id_depends_on_the_places_of_source_and_output_alone() {
             .stderr;
         plan.split('"').find(|word| word.starts_with("-cuid=")).unwrap().to_owned()
     };
-    assert_eq!(id("", ""), id("", "--offload-arch=gfx900 -DX"));
+    assert_eq!(id("", ""), id("", "--offload-arch=gfx900 -Wall"));
+    assert_eq!(id("", "-o k.o"), id("", "-o k.o -DX"));
+    assert_ne!(id("", ""), id("", "-DX"));
     assert_ne!(id("", ""), id("", "-o other.o"));
     assert_ne!(id("", ""), id("sub", ""));
     assert_eq!(id("", "-cuid=mine"), "-cuid=mine");

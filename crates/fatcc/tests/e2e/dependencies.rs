@@ -52,3 +52,19 @@ fn make_rebuilds_after_an_edit_of_a_device_header_with_an_odd_name() {
     p.command("touch").args("-d tomorrow").arg(header).ok();
     assert_eq!(p.command("make").arg("-q").run().code, Some(1));
 }
+
+#[test]
+fn other_languages_folders_under_a_system_folder_and_options_for_the_preprocessor() {
+    let p = project();
+    p.write("a.c", "#include \"c.h\"\n#include <third/x.h>")
+        .write("c.h", "")
+        .write("inc/third/x.h", "");
+    let folders = "-isystem system -Iinc -isystem inc/third";
+    p.fatcc(&format!("{BARE} {folders} -MM a.c k.hip")).ok().says(&["a.o: a.c", "c.h", "wide.h"]);
+    p.write("wide.h", "#include <third/x.h>");
+    for options in ["-MMD -Wp,-MP", "-Wp,-MMD,k.d -Wp,-MT,k.o -MP", "-MMD -MP -Xclang -MP"] {
+        p.fatcc(&format!("{BARE} {folders} {options} -c k.hip")).ok();
+        let rule = p.text("k.d");
+        assert!(rule.starts_with("k.o: k.hip") && rule.contains("\ninc/third/x.h:\n"), "{rule}");
+    }
+}

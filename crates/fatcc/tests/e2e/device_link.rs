@@ -266,3 +266,18 @@ fn a_library_takes_all_members_of_an_archive() {
         assert_whole(&p, "app");
     }
 }
+
+#[test]
+fn the_layout_is_left_to_another_linker_or_script_however_they_are_named() {
+    let p = Project::new();
+    p.write("main.c", "int main() { return 0; }").run("gcc -c main.c");
+    let other = p.script(
+        "tools/ld.mold",
+        "case \"$*\" in *fatbin.ld*) exit 1 ;; esac\nexec /usr/bin/ld \"$@\"",
+    );
+    p.link("tools/ld", other);
+    p.fatcc("-Btools -fuse-ld=ld main.o -o app").ok();
+    p.write("own.ld", "SECTIONS { .text : { *(.text) } }").write("options", "-T own.ld");
+    p.fatcc("-### -Wl,@options main.o").ok().counts("fatbin.ld", 0);
+    p.fatcc("-### main.o").ok().counts("fatbin.ld", 1);
+}

@@ -199,3 +199,21 @@ fn a_recorded_command_line_is_the_one_that_clang_would_have_got() {
         "{recorded}"
     );
 }
+
+#[test]
+fn an_input_that_may_be_executed_is_no_compiler() {
+    let p = Project::new();
+    p.write("src/a.S", "# touch run\n.text\n").run("chmod +x src/a.S");
+    p.fatcc("src/a.S -c").ok();
+    assert!(p.has("a.o"));
+    p.called("clang", "-cc1 -version").ok().says(&["LLVM version"]);
+}
+
+#[test]
+fn only_the_hardening_macros_themselves_are_kept_from_the_device() {
+    let p = Project::new();
+    p.write("k.hip", kernel("", "MY_FORTIFY_SOURCE + sizeof(FLAGS)"));
+    p.same_as_clang(&format!("{BARE} -DMY_FORTIFY_SOURCE=2 -DFLAGS=\"-D_FORTIFY_SOURCE\" k.hip"));
+    p.write("k.hip", kernel("", "1"));
+    p.fatcc(&format!("{BARE} -Werror -fstack-protector-strong --genco k.hip -o k.co")).ok();
+}

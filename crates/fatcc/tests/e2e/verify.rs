@@ -56,3 +56,17 @@ fn it_fails_with_the_difference() {
         assert!(!p.has("k.o"));
     }
 }
+
+#[test]
+fn a_result_of_clang_that_varies_is_no_failure() {
+    let p = Project::new();
+    let counting = format!(
+        "case \"$*\" in *'-###'*) ;; *) set -- \"$@\" -DRUN=$$ ;; esac\nexec {} \"$@\"",
+        toolchain().bin.join("clang++").display()
+    );
+    let clang = p.script("bin/clang++", &counting);
+    p.link("bin/lld", toolchain().bin.join("lld"));
+    p.write("k.hip", kernel("#ifndef RUN\n#define RUN 0\n#endif", "RUN"));
+    let command = p.fatcc(&format!("{BARE} -c k.hip")).env("FATCC_CLANG", clang);
+    command.env("FATCC_VERIFY", "1").ok().says(&["differs from run to run"]);
+}

@@ -66,8 +66,7 @@ impl Code {
         let bytes = data.to_vec()?;
         if bytes.starts_with(bitcode::MAGIC) {
             bitcode::symbols(&bytes).map_err(&in_file)?;
-            let target =
-                bitcode::processor(&bytes).map_err(in_file)?.and_then(|name| name.parse().ok());
+            let target = bitcode::target(&bytes).map_err(in_file)?;
             return Ok(vec![Self { name, kind: Kind::Bitcode, data, target }]);
         }
         if bytes.contains(&0) {
@@ -140,7 +139,7 @@ impl Code {
                 ]);
                 run_clang(invocation, &self.name, &self.data, args)?
             }
-            Kind::Bitcode if own.processor != target.processor => {
+            Kind::Bitcode if !own.covers(target) => {
                 let text = without_processor(&self.ir_text(invocation)?.to_vec()?);
                 convert_ir(invocation, &self.name, &text.into(), "-emit-llvm-bc")?
             }

@@ -111,7 +111,7 @@ fn named_by_script(file: &Path) -> Vec<OsString> {
 }
 
 /// The words that `-Wl,` and `-Xlinker` hand on.
-pub(super) fn linker_words(request: &Request) -> Vec<&OsStr> {
+fn linker_words(request: &Request) -> Vec<&OsStr> {
     let mut found = Vec::new();
     for (_, words) in request.options() {
         match (words, words[0].after("-Wl,")) {

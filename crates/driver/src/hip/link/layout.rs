@@ -3,14 +3,15 @@
 //! Linkers put it among the constants, between code and its data. Past 2 GiB the one can then no
 //! longer reach the other. Only 64-bit pointers lead to the section, so it can go after both.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
+use std::path::Path;
 
-use super::host_line::linker_words;
-use crate::args::Request;
+use crate::args::response;
 use crate::bytes::{Word, contains, words};
-use crate::context::Context;
+use crate::clang;
 use crate::error::Result;
-use crate::toolchain::on_path;
+use crate::hip::invocation::Invocation;
+use crate::platform::Platform;
 
 /// The gap of a page starts a new, read-only segment, so that `.bss` takes no space in the file.
 const SCRIPT: &str = "SECTIONS {
@@ -18,18 +19,25 @@ const SCRIPT: &str = "SECTIONS {
 } INSERT AFTER .bss;
 ";
 
-/// The options that move the section, if the link is one that they suit.
-pub(super) fn options(cx: &Context, request: &Request) -> Result<Vec<OsString>> {
-    let is_own_layout = |word: &OsStr| {
-        word.begins("-T") || word.begins("--script") || word == "-r" || word == "--relocatable"
-    };
-    if request.platform == crate::platform::Platform::Nvidia
-        || request.flags().any(is_own_layout)
-        || linker_words(request).iter().any(|word| is_own_layout(word))
+/// The options that move the section, if the link that `args` ask for is one that they suit.
+pub(super) fn options(invocation: &Invocation, args: &[OsString]) -> Result<Vec<OsString>> {
+    let Invocation { cx, request, toolchain, .. } = invocation;
+    if request.platform == Platform::Nvidia
         || request.has_flag_starting(&["--emit-static-lib", "-nostdlib", "-nostartfiles"])
         || request.triple().is_some_and(|triple| !contains(triple.bytes(), "linux"))
-        || !linker_takes_scripts(request)
     {
+        return Ok(Vec::new());
+    }
+    let listing = clang::dry_run(cx, &toolchain.clang, args)?;
+    let Some(link) = listing.and_then(|mut listing| listing.commands.pop()) else {
+        return Ok(Vec::new());
+    };
+    let is_own_layout = |word: &OsString| {
+        ["-T", "--script", "-script"].iter().any(|start| word.begins(start))
+            || word == "-r"
+            || word == "--relocatable"
+    };
+    if !takes_scripts(&link.program) || response::expand(link.args)?.iter().any(is_own_layout) {
         return Ok(Vec::new());
     }
     let script = cx.scratch_file("fatbin.ld", &SCRIPT.as_bytes().to_vec().into())?;
@@ -37,10 +45,8 @@ pub(super) fn options(cx: &Context, request: &Request) -> Result<Vec<OsString>> 
 }
 
 /// GNU ld and lld do.
-fn linker_takes_scripts(request: &Request) -> bool {
-    let named = request.last_value("--ld-path=").or(request.last_value("-fuse-ld="));
-    let default = || on_path("ld").next()?.canonicalize().ok();
-    let linker = named.map(Into::into).or_else(default).unwrap_or_default();
+fn takes_scripts(linker: &Path) -> bool {
+    let linker = linker.canonicalize().unwrap_or_default();
     let name = linker.file_name().unwrap_or_default();
     !["gold", "mold", "wild"].iter().any(|other| contains(name.bytes(), other))
 }

@@ -43,8 +43,8 @@ pub(super) fn run(
             }
         }
     }
-    extra.extend(layout::options(cx, request)?);
-    let args = [invocation.whole_args(&objects, clang_links_devices), extra].concat();
+    let mut args = [invocation.whole_args(&objects, clang_links_devices), extra].concat();
+    args.extend(layout::options(invocation, &args)?);
     let _partial = (!request.dry_run).then(|| PartialOutput::at(output));
     invocation.run_driver("the link", args).map_err(|error| {
         let inputs: Vec<PathBuf> = request.inputs().map(|input| input.path.clone()).collect();
