@@ -127,6 +127,16 @@ impl Context {
         Ok(path)
     }
 
+    /// The rest of `stream`, in a file that every pass can read.
+    pub fn copy_of(
+        &self,
+        stream: &mut impl std::io::Read,
+    ) -> std::io::Result<fatcc_engine::Artifact> {
+        let copy = self.engine.scratch_folder()?.join("stdin");
+        std::io::copy(stream, &mut fs_err::File::create(&copy)?)?;
+        fatcc_engine::Artifact::open(copy)
+    }
+
     pub fn has_cache(&self) -> bool {
         self.engine.cache().store().is_some()
     }

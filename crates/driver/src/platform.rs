@@ -2,7 +2,7 @@
 
 use fatbin::{Data, host_object};
 
-use crate::args::{Mode, Request};
+use crate::args::{Mode, Request, is_regular_file};
 use crate::error::{Error, Result};
 use crate::gpus;
 use crate::settings::variable;
@@ -75,7 +75,7 @@ impl Platform {
 
 fn links_cuda(request: &Request) -> bool {
     let mut files =
-        request.inputs().filter(|input| input.language.is_none() && input.is_regular_file());
+        request.inputs().filter(|input| input.language.is_none() && is_regular_file(&input.path));
     request.mode == Mode::Link
         && files.any(|input| {
             Data::open(&input.path)

@@ -91,12 +91,6 @@ impl Input {
         self.path == Path::new("-")
     }
 
-    /// Whether every process finds the same file under its name, as often as it looks.
-    pub fn is_regular_file(&self) -> bool {
-        let streams = ["/dev/stdin", "/dev/fd", "/proc"];
-        self.path.is_file() && !streams.iter().any(|stream| self.path.starts_with(stream))
-    }
-
     fn new(path: PathBuf, stated: Option<&OsStr>, request: &Request) -> Self {
         let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         let cxx_is_gpu_source = || {
@@ -329,6 +323,12 @@ impl Request {
             _ => None,
         })?
     }
+}
+
+/// Whether every process finds the same file under this name, as often as it looks.
+pub(crate) fn is_regular_file(path: &Path) -> bool {
+    let streams = ["-", "/dev/stdin", "/dev/fd", "/proc"];
+    path.is_file() && !streams.iter().any(|stream| path.starts_with(stream))
 }
 
 /// Whether it is named like an object or a library, such as `libcv.so.4.5.4d`.

@@ -9,7 +9,7 @@ use fatcc_engine::{Artifact, write_output};
 use super::invocation::{Invocation, Purpose};
 use super::package::{self, Package};
 use super::{cuid, dependencies, show_plan, template, verify};
-use crate::args::{Input, Kind, Mode};
+use crate::args::{Input, Kind, Mode, is_regular_file};
 use crate::bytes::{Word, os, replace};
 use crate::clang::{self, Cc1, DryRun, Listing};
 use crate::error::{Error, Result};
@@ -37,7 +37,6 @@ pub(super) enum Progress {
 impl<'a> Source<'a> {
     /// `repeat` counts the earlier uses of the same path in the command.
     pub fn new(invocation: &'a Invocation, input: &'a Input, repeat: usize) -> Result<Self> {
-        let engine = &invocation.cx.engine;
         let mut source = Self {
             invocation,
             input,
@@ -52,9 +51,7 @@ impl<'a> Source<'a> {
             source.object = Some(invocation.cx.scratch_file(name, &fatbin::Data::default())?);
         }
         if input.is_stdin() && input.is_gpu_source() && !invocation.request.dry_run {
-            let copy = engine.scratch_folder()?.join("stdin");
-            io::copy(&mut io::stdin(), &mut fs_err::File::create(&copy)?)?;
-            source.stdin = Some(Artifact::open(copy)?);
+            source.stdin = Some(invocation.cx.copy_of(&mut io::stdin())?);
         }
         Ok(source)
     }
@@ -110,7 +107,7 @@ impl<'a> Source<'a> {
         let reason = match needs_driver {
             _ if !self.input.is_gpu_source() => "the input is not HIP".into(),
             _ if request.mode < Mode::Assembly => "no code is generated".into(),
-            _ if !self.input.is_stdin() && !self.input.is_regular_file() => {
+            _ if !self.input.is_stdin() && !is_regular_file(&self.input.path) => {
                 "the input is not a regular file".into()
             }
             Some((_, words)) => format!("the option {}", words[0].display()),
@@ -218,7 +215,7 @@ impl<'a> Source<'a> {
             }
             _ => self.invocation.run_driver("clang", args)?,
         }
-        let can_read_again = self.input.is_regular_file() || self.stdin.is_some();
+        let can_read_again = is_regular_file(&self.input.path) || self.stdin.is_some();
         if request.dependencies.wanted
             && self.input.is_gpu_source()
             && can_read_again

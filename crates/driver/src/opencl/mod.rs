@@ -9,12 +9,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use fatbin::{Data, bundle};
-use fatcc_engine::{Digest, Sharing, side_by_side, write_output};
+use fatcc_engine::{Artifact, Digest, Sharing, side_by_side, write_output};
 
 use self::device::{Device, Facts};
 pub use self::live::describe_opencl_device;
 use self::options::BuildOptions;
-use crate::args::Request;
+use crate::args::{Request, is_regular_file};
 use crate::bytes::{Word, joined, words};
 use crate::clang::{self, Class, DryRun};
 use crate::context::Context;
@@ -26,6 +26,8 @@ use crate::persona::Persona;
 use crate::settings::Settings;
 use crate::toolchain::{Compiler, Toolchain, host_architecture};
 use crate::{messages, targets};
+
+const WITHOUT_IMAGES: [&str; 4] = ["gfx94", "gfx95", "gfx9-4", "gfx125"];
 
 pub struct OpenCl {
     pub source: PathBuf,
@@ -58,27 +60,40 @@ pub fn compile_opencl(request: &OpenCl, settings: &Settings, sharing: Sharing) -
     let device_file =
         if let DeviceChoice::File(path) = &request.device { Some(&**path) } else { None };
     check_output(&request.output, [&*request.source].into_iter().chain(device_file))?;
-    fs_err::metadata(&request.source)?;
     let cx = Context::new(settings, sharing, None, None);
+    let stream = copy_of_stream(&cx, &request.source)?;
     let result = request
-        .run(&cx)
+        .run(&cx, stream)
         .and_then(|data| Ok(write_output(&request.output, |file| data.write_to(file))?));
     cx.finish(&format!("fatcc opencl {}", request.source.display()));
     result.inspect_err(|_| remove_old_output(&request.output))
 }
 
+/// A source that is no regular file can be read only once, and only by this process.
+fn copy_of_stream(cx: &Context, source: &Path) -> Result<Option<Artifact>> {
+    if is_regular_file(source) {
+        return Ok(None);
+    }
+    let mut stream: Box<dyn std::io::Read> = match source == Path::new("-") {
+        true => Box::new(std::io::stdin()),
+        false => Box::new(fs_err::File::open(source)?),
+    };
+    Ok(Some(cx.copy_of(&mut stream)?))
+}
+
 impl OpenCl {
-    fn run(&self, cx: &Context) -> Result<Data> {
+    fn run(&self, cx: &Context, stream: Option<Artifact>) -> Result<Data> {
         let words = options::split(&self.options);
-        let compile =
-            Compile { cx, source: &self.source, options: BuildOptions::parse(words.clone())? };
+        let options = BuildOptions::parse(words.clone())?;
+        let compile = Compile { cx, source: &self.source, stream, options };
         match &self.product {
-            Product::Binary => self.build_with_driver(cx, &words),
+            Product::Binary => self.build_with_driver(&compile, &words),
             Product::ForAmd(targets) => compile.for_amd(targets),
             Product::SpirV => {
                 let compiled = spirv::compile(&compile, &self.device(&compile)?)?;
                 cx.print(&compiled.messages);
-                Ok(Data::from_file(compiled.output?.file())?)
+                let module = Data::from_file(compiled.output?.file())?.to_vec()?;
+                Ok(fatbin::spirv::mend(&module)?.into())
             }
         }
     }
@@ -110,7 +125,7 @@ impl OpenCl {
         Ok(device)
     }
 
-    fn build_with_driver(&self, cx: &Context, words: &[OsString]) -> Result<Data> {
+    fn build_with_driver(&self, compile: &Compile, words: &[OsString]) -> Result<Data> {
         let device = match &self.device {
             DeviceChoice::Default => live::choose("")?,
             DeviceChoice::File(path) => live::choose(Facts::read(path)?.get("CL_DEVICE_NAME")?)?,
@@ -127,12 +142,10 @@ impl OpenCl {
             (true, Some(_)) => word.bytes().to_vec(),
             (true, None) => [b"\"", word.bytes(), b"\""].concat(),
         };
-        let (log, binary) = device.build(
-            &fs_err::read(&self.source)?,
-            &words.iter().map(quoted).collect::<Vec<_>>().join(&b' '),
-        )?;
+        let (log, binary) = device
+            .build(&compile.text()?, &words.iter().map(quoted).collect::<Vec<_>>().join(&b' '))?;
         if !log.is_empty() {
-            cx.print(format!("{log}\n").as_bytes());
+            compile.cx.print(format!("{log}\n").as_bytes());
         }
         binary.map(Data::from).ok_or(Error::Reported(1))
     }
@@ -142,10 +155,15 @@ impl OpenCl {
 struct Compile<'a> {
     cx: &'a Context,
     source: &'a Path,
+    stream: Option<Artifact>,
     options: BuildOptions,
 }
 
 impl Compile<'_> {
+    fn text(&self) -> Result<Vec<u8>> {
+        Ok(fs_err::read(self.stream.as_ref().map_or(self.source, Artifact::path))?)
+    }
+
     /// The pass, and what stands for its tools. clang is asked about standard input, so that its
     /// answer serves every source.
     fn plan(
@@ -155,8 +173,9 @@ impl Compile<'_> {
         args: Vec<OsString>,
         macros: Vec<OsString>,
     ) -> Result<(Pass, Digest)> {
-        let args =
-            [args, self.options.others.clone(), words!["-o", "output", "-x", "cl", "-"]].concat();
+        // Some of OpenCL's options, such as -cl-denorms-are-zero, mean nothing for some targets.
+        let rest = words!["-Qunused-arguments", "-o", "output", "-x", "cl", "-"];
+        let args = [args, self.options.others.clone(), rest].concat();
         let recognise = |listing: &_| Plan::recognise(listing, clang.version);
         let Some(DryRun { plan, tools }) = clang::planned(self.cx, name, clang, &args, recognise)?
         else {
@@ -174,10 +193,10 @@ impl Compile<'_> {
         let unnamed = pass
             .cc1
             .without(|option| option.class == Class::UnitName && option.name == "-main-file-name");
-        let source = if self.source.begins("-") {
-            Path::new(".").join(self.source)
-        } else {
-            self.source.into()
+        let source = match self.stream {
+            Some(_) => "-".into(),
+            None if self.source.begins("-") => Path::new(".").join(self.source),
+            None => self.source.into(),
         };
         pass.cc1 = unnamed
             .with(
@@ -196,7 +215,7 @@ impl Compile<'_> {
                 cx: self.cx,
                 tools,
                 hip_root: None,
-                stdin: None,
+                stdin: self.stream.as_ref(),
                 wants_dependencies: false,
                 failures,
             },
@@ -211,7 +230,7 @@ impl Compile<'_> {
         let request = Request::parse(args, Persona::Clang { cxx: false })?;
         let toolchain = Toolchain::for_request(&request)?;
         let targets = targets::choose(&request)?;
-        let (standard, _) = self.options.standard((3, 0))?;
+        let (standard, version) = self.options.standard((3, 0))?;
         let compile = |target: &fatbin::TargetId| {
             if fatbin::Processor::named(&target.processor).is_none() {
                 return Err(targets::unsupported(target, toolchain.clang.version));
@@ -223,11 +242,16 @@ impl Compile<'_> {
                 "-O3",
                 "-cl-kernel-arg-info"
             ];
+            // AMD's runtime defines these two, and clang does not.
+            let mut macros = words![format!("-D__OPENCL_VERSION__={}00", version.0.max(2))];
+            let has_images =
+                !WITHOUT_IMAGES.iter().any(|start| target.processor.starts_with(start));
+            macros.extend(has_images.then(|| "-D__IMAGE_SUPPORT__=1".into()));
             let (pass, tools) = self.plan(
                 &toolchain.clang,
                 &target.to_string(),
                 [toolchain.options(&request), own].concat(),
-                Vec::new(),
+                macros,
             )?;
             Ok((pass.name.clone(), self.run(&pass, tools, Embedded::Nothing)))
         };

@@ -154,9 +154,12 @@ impl BuildOptions {
         defined.extend(features.filter(|name| {
             version >= (3, 0) || name.contains("_ext_") || name.contains("_dot_product_")
         }));
+        let core = CORE_IN_2.into_iter().filter(|_| version == (2, 0));
+        let mut visible = defined.clone();
+        visible.extend(core.map(|name| format!("__opencl_c_{name}")));
         // clang refuses this one without images.
         let known =
-            defined.iter().filter(|name| device.has_images || *name != "cl_khr_3d_image_writes");
+            visible.iter().filter(|name| device.has_images || !name.ends_with("_3d_image_writes"));
         let list: String = known.map(|name| format!(",+{name}")).collect();
         let mut options =
             words![format!("-cl-std={standard}"), "-Xclang", format!("-cl-ext=-all{list}")];
@@ -165,6 +168,10 @@ impl BuildOptions {
         options.extend((!is_strict).then(|| "-Wno-error=incompatible-pointer-types".into()));
         // The optimiser would have inlined a plain `inline` function, which has no definition of its own.
         options.extend((!standard.contains('+')).then(|| "-fgnu89-inline".into()));
+        // No pass runs at any level, but at -O0 clang would drop an `extern inline` function.
+        if self.others.iter().any(|option| option == "-cl-opt-disable") {
+            options.extend(words!["-O1", "-fno-inline"]);
+        }
         let mut macros: Vec<OsString> =
             defined.iter().map(|name| joined("-D", format!("{name}=1"))).collect();
         macros.push(
@@ -173,11 +180,8 @@ impl BuildOptions {
         );
         macros.extend((!device.has_images).then(|| "-U__IMAGE_SUPPORT__".into()));
 
-        let mut visible = defined;
-        let core = CORE_IN_2.into_iter().filter(|_| version == (2, 0));
         visible.extend(
-            core.chain(["int64", "named_address_space_builtins"])
-                .map(|name| format!("__opencl_c_{name}")),
+            ["int64", "named_address_space_builtins"].map(|name| format!("__opencl_c_{name}")),
         );
         Ok(Language { options, macros, visible, version })
     }

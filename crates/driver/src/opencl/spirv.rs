@@ -32,7 +32,7 @@ const EXTENSIONS: [(&str, &str, u32); 12] = [
 ];
 
 pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
-    let Compile { cx, options, source } = compile;
+    let Compile { cx, options, source, .. } = compile;
     let (clang, translator) = toolchain::spirv::find()?;
     let language = options.language(device)?;
     let triple = if device.address_bits == 32 { "spir" } else { "spir64" };
@@ -64,7 +64,7 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
     let prelude = [VirtualFile { path: PRELUDE.into(), text: language.prelude(&header).into() }];
     let mut compiled = compile.run(&pass, tools.finish(), Embedded::Files(&prelude));
     if let Err(Error::Reported(_)) = compiled.output
-        && let missing @ [_, ..] = &language.missing_for(os(&fs_err::read(source)?))[..]
+        && let missing @ [_, ..] = &language.missing_for(os(&compile.text()?))[..]
     {
         let cause = format!(
             "{} did not compile, and may need {}, which the device lacks",

@@ -231,3 +231,63 @@ fn kernels_run_on_pocl() {
         p.fatcc(&format!("opencl {CTS} -- -cl-std=CL3.0")).explained().ok().says(&[answer]);
     }
 }
+
+#[test]
+fn what_the_translator_gets_wrong_is_repaired() {
+    let p = project(
+        r#"extern inline int thrice(int x) { return x * 3; }
+        constant char *constant names[] = {"a", "bc"};
+        kernel void k(global int *p, long wide) {
+          goto second;
+        first:
+          p[2] = p[3] ? thrice(p[4]) : names[p[5]][0];
+          return;
+        second:
+        #pragma unroll
+          for (int i = 0; i < 4; i++) p[i] = 1;
+        #pragma unroll 2
+          while (*p) --*p;
+          __attribute__((opencl_unroll_hint(1))) do p[1]++; while (p[1] < 4 && p[2]);
+          switch (wide) { case 20: case 30: case 40: goto first; default: goto second; }
+        }"#,
+    );
+    for clang in clangs() {
+        for options in ["", "-- -cl-opt-disable -cl-denorms-are-zero -Werror"] {
+            p.fatcc(&format!("opencl k.cl {options}")).env("FATCC_CLANG", &clang).ok();
+            assert!(!valid_text(&p).contains("thrice\" Import"), "{clang} {options}");
+        }
+    }
+}
+
+#[test]
+fn opencl_2_has_its_core_functions() {
+    let p = project(
+        "global int total;
+        kernel void k(global atomic_int *count, global float *p, read_only pipe int in, read_write image2d_t image) {
+          float *generic_pointer = p;
+          atomic_fetch_add_explicit(count, work_group_reduce_add(total), memory_order_seq_cst);
+          read_pipe(in, &total);
+          *p = fract(read_imagef(image, (int2)(0, 0)).x, generic_pointer);
+        }",
+    );
+    for clang in clangs() {
+        for standard in ["CL2.0", "CLC++1.0"] {
+            p.fatcc(&format!("opencl k.cl -cl-std={standard}")).env("FATCC_CLANG", &clang).ok();
+            valid_text(&p);
+        }
+    }
+}
+
+#[test]
+fn the_source_may_be_a_stream() {
+    let p = project("");
+    for (source, name) in [("-", "first"), ("-", "second"), ("/dev/stdin", "third")] {
+        let text = format!(
+            "kernel void {name}(global int *p) {{ *p = __OPENCL_VERSION__ + __IMAGE_SUPPORT__; }}"
+        );
+        for target in ["", "--offload-arch=gfx906"] {
+            p.fatcc(&format!("opencl {source} {target} -o out")).stdin(&*text).ok();
+            p.fatcc("inspect --kernels out").ok().says(&[name]);
+        }
+    }
+}
