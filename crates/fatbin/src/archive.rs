@@ -1,5 +1,6 @@
 //! Static libraries, in the GNU format with its thin form, and in BSD's.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,8 @@ pub struct Member {
     pub name: PathBuf,
     /// Where its contents start in the archive, and the contents. `None` in a thin archive.
     pub stored: Option<(u64, Data)>,
+    /// Where its header starts, by which the index knows it.
+    header: u64,
 }
 
 impl Member {
@@ -40,6 +43,43 @@ pub fn is_archive(data: &Data) -> bool {
 
 /// The members, in order, without the tables of names and symbols.
 pub fn read(archive: &Data) -> Result<Vec<Member>> {
+    read_with_index(archive).map(|(members, _)| members)
+}
+
+/// The archive with new contents for each member. What its index says of a member stays there: only
+/// the linker's plugin may be able to tell, as for GCC's LTO objects.
+pub fn rewrite(archive: &Data, mut contents: impl FnMut(&Member) -> Result<Data>) -> Result<Data> {
+    let (members, index) = read_with_index(archive)?;
+    let mut known: HashMap<u64, Vec<Vec<u8>>> = HashMap::new();
+    for (header, symbol) in index.entries() {
+        known.entry(header).or_default().push(symbol.to_vec());
+    }
+    let describe = |member: &Member| {
+        let data = contents(member)?;
+        let symbols = known.remove(&member.header).map_or_else(|| defined_symbols(&data), Ok)?;
+        Ok((member.name.clone(), data, symbols))
+    };
+    Ok(assemble(members.iter().map(describe).collect::<Result<_>>()?))
+}
+
+/// The table of symbols, whose numbers have `width` bytes.
+struct Index {
+    table: Vec<u8>,
+    width: usize,
+}
+
+impl Index {
+    /// Each symbol, after the offset of its member's header.
+    fn entries(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let mut numbers = (self.table.chunks_exact(self.width))
+            .map(|bytes| bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)));
+        let count = (numbers.next().unwrap_or(0) as usize).min(numbers.len());
+        let names = self.table.get((count + 1) * self.width..).unwrap_or_default();
+        numbers.take(count).zip(names.split(|&byte| byte == 0))
+    }
+}
+
+fn read_with_index(archive: &Data) -> Result<(Vec<Member>, Index)> {
     if !is_archive(archive) {
         return malformed("not an archive");
     }
@@ -47,13 +87,14 @@ pub fn read(archive: &Data) -> Result<Vec<Member>> {
     let number = |field: &[u8]| std::str::from_utf8(field).ok()?.trim().parse::<u64>().ok();
     let mut members = Vec::new();
     let mut long_names = Vec::new();
-    let mut last_indexed = 0;
+    let mut index = Index { table: Vec::new(), width: 4 };
     let mut position = MAGIC.len() as u64;
     while position < archive.len() {
         let header = archive.read(position, HEADER_LEN, "a member's header")?;
         let Some(mut len) = number(&header[48..58]).filter(|_| header.ends_with(b"`\n")) else {
             return malformed(format!("the member's header at offset {position} is damaged"));
         };
+        let start = position;
         position += HEADER_LEN;
         let field = header[..16].trim_ascii_end();
         let name = match field {
@@ -61,7 +102,7 @@ pub fn read(archive: &Data) -> Result<Vec<Member>> {
                 let table = archive.read(position, len, "a table of the archive")?;
                 match field {
                     b"//" => long_names = table,
-                    _ => last_indexed = last_offset(&table, if field == b"/" { 4 } else { 8 }),
+                    _ => index = Index { table, width: if field == b"/" { 4 } else { 8 } },
                 }
                 position = (position + len).next_multiple_of(2);
                 continue;
@@ -89,38 +130,36 @@ pub fn read(archive: &Data) -> Result<Vec<Member>> {
             position = (position + len).next_multiple_of(2);
         }
         if !name.as_os_str().as_bytes().starts_with(b"__.SYMDEF") {
-            members.push(Member { name, stored });
+            members.push(Member { name, stored, header: start });
         }
     }
-    if last_indexed >= archive.len() {
+    if index.entries().any(|(header, _)| header >= archive.len()) {
         return malformed("the archive's index names a member past the end: it is truncated");
     }
-    Ok(members)
-}
-
-/// The highest offset in a symbol table whose numbers have `width` bytes.
-fn last_offset(table: &[u8], width: usize) -> u64 {
-    let mut numbers = table
-        .chunks_exact(width)
-        .map(|bytes| bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)));
-    let count = numbers.next().unwrap_or(0);
-    numbers.take(count as usize).max().unwrap_or(0)
+    Ok((members, index))
 }
 
 /// An archive of named contents, with an index of the symbols of those that are ELF or bitcode.
 pub fn write(members: &[(PathBuf, Data)]) -> Result<Data> {
+    let describe =
+        |(name, data): &(PathBuf, Data)| Ok((name.clone(), data.clone(), defined_symbols(data)?));
+    Ok(assemble(members.iter().map(describe).collect::<Result<_>>()?))
+}
+
+/// From each member's name, contents and symbols.
+fn assemble(members: Vec<(PathBuf, Data, Vec<Vec<u8>>)>) -> Data {
     let mut long_names = Vec::new();
     let mut body = Data::default();
     let mut index: Vec<(u64, Vec<u8>)> = Vec::new();
-    for (name, data) in members {
+    for (name, data, symbols) in members {
         let name = name.file_name().unwrap_or_default().as_bytes();
         let mut field = [name, b"/"].concat();
         if field.len() > 16 {
             field = format!("/{}", long_names.len()).into_bytes();
             long_names.extend([name, b"/\n"].concat());
         }
-        index.extend(defined_symbols(data)?.into_iter().map(|symbol| (body.len(), symbol)));
-        append_member(&mut body, &field, data);
+        index.extend(symbols.into_iter().map(|symbol| (body.len(), symbol)));
+        append_member(&mut body, &field, &data);
     }
     let mut names = Data::default();
     if !long_names.is_empty() {
@@ -143,7 +182,7 @@ pub fn write(members: &[(PathBuf, Data)]) -> Result<Data> {
     }
     archive.append(&names);
     archive.append(&body);
-    Ok(archive)
+    archive
 }
 
 fn append_member(archive: &mut Data, name_field: &[u8], data: &Data) {

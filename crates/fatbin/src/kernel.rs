@@ -47,7 +47,7 @@ pub struct Kernel {
     pub scratch: Option<u64>,
     /// The most waves that one SIMD can hold, as LLVM 20 and later count them.
     pub occupancy: Option<u64>,
-    /// A hash of its instructions, or of the whole module if those cannot be told apart.
+    /// A hash of its instructions and settings, or of the whole module if those cannot be told apart.
     #[serde(skip)]
     pub hash: [u8; 16],
 }
@@ -143,8 +143,28 @@ pub fn other_symbols(code: &Data) -> Result<Vec<Kernel>> {
         if !kernels.contains(name.strip_suffix(".kd").unwrap_or(&name))
             && !name.starts_with("__hip_cuid")
         {
+            // What follows these is the unit's ID.
+            let name = [".static.", ".intern."]
+                .iter()
+                .find_map(|mark| Some(name.split_once(mark)?.0))
+                .unwrap_or(&name);
             others.push(Kernel::of(name.as_bytes(), &symbol.contents(&elf)?)?);
         }
+    }
+    if let Some(index) = elf.position(".rodata") {
+        let section = &elf.sections[index];
+        let mut unnamed = section.data.to_vec()?;
+        for symbol in symbols.rows.iter().filter(|symbol| symbol.section == Some(index as u32)) {
+            let start = symbol.raw.st_value.get(LE).wrapping_sub(section.header.sh_addr.get(LE));
+            let rest = unnamed.get_mut(start as usize..).unwrap_or_default();
+            let len = rest.len().min(symbol.raw.st_size.get(LE) as usize);
+            rest[..len].fill(0);
+        }
+        // Tables and strings have no symbols. The padding between them depends on their neighbours.
+        unnamed.retain(|&byte| byte != 0);
+        others.extend(
+            (!unnamed.is_empty()).then(|| Kernel::of(b".rodata", &unnamed.into())).transpose()?,
+        );
     }
     Ok(others)
 }

@@ -157,7 +157,13 @@ pub(crate) fn bare_id(code: &Data) -> Result<Option<String>> {
         Kind::SpirV => Some(spirv::read(&code.to_vec()?).map(|_| "spirv".into())?),
         Kind::Bitcode => {
             let bytes = code.to_vec()?;
-            let has_kernels = bitcode::symbols(&bytes)?.iter().any(|symbol| symbol.is_kernel);
+            let symbols = bitcode::symbols(&bytes)?;
+            if holds_fat_binary(&symbols) {
+                return Err(Error::Unsupported(
+                    "the device code is inside the host's bitcode, as -flto leaves it; use the linked file".into(),
+                ));
+            }
+            let has_kernels = symbols.iter().any(|symbol| symbol.is_kernel);
             match bitcode::processor(&bytes)? {
                 Some(name) if name.starts_with("gfx") => {
                     Some(format!("hip-amdgcn-amd-amdhsa--{name}"))
@@ -168,6 +174,14 @@ pub(crate) fn bare_id(code: &Data) -> Result<Option<String>> {
         }
         Kind::Ptx | Kind::Other => None,
     })
+}
+
+/// Whether it is the host's code, and registers a fat binary that no other file is to supply.
+fn holds_fat_binary(symbols: &[bitcode::Symbol]) -> bool {
+    symbols.iter().any(|symbol| symbol.name.ends_with(b"_fatbin_wrapper"))
+        && symbols
+            .iter()
+            .all(|symbol| symbol.is_defined || !symbol.name.starts_with(b"__hip_fatbin"))
 }
 
 pub(crate) fn is_sequence(data: &Data) -> bool {

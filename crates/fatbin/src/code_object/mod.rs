@@ -13,6 +13,9 @@ use crate::kernel::Kernel;
 use crate::processor::Processor;
 use crate::target::TargetId;
 
+/// The one field of a kernel descriptor that depends on the layout of the file.
+const DISTANCE_TO_CODE: std::ops::Range<usize> = 16..24;
+
 /// An ELF file for an AMD GPU.
 pub struct CodeObject {
     elf: Elf,
@@ -52,8 +55,18 @@ impl CodeObject {
             symbols.rows.iter().map(|symbol| (symbols.name(symbol), symbol)).collect();
         let processor = self.target().processor;
         let describe = |facts: metadata::Kernel| {
-            let code = by_name.get(facts.name.as_bytes()).map(|symbol| symbol.contents(&self.elf));
+            let contents = |name: &str| {
+                let found = by_name.get(name.as_bytes()).map(|symbol| symbol.contents(&self.elf));
+                found.transpose().map(Option::unwrap_or_default)
+            };
+            let mut hashed = contents(&facts.name)?;
+            let size = hashed.len();
+            let mut settings = contents(&format!("{}.kd", facts.name))?.to_vec()?;
+            settings.get_mut(DISTANCE_TO_CODE).unwrap_or_default().fill(0);
+            settings.extend(facts.largest_group.to_le_bytes());
+            hashed.append(&settings.into());
             Ok(Kernel {
+                size: Some(size),
                 vgprs: Some(facts.vgprs.into()),
                 sgprs: Some(facts.sgprs.into()),
                 vgpr_spills: Some(facts.vgpr_spills.into()),
@@ -61,7 +74,7 @@ impl CodeObject {
                 lds: Some(facts.lds.into()),
                 scratch: Some(facts.scratch.into()),
                 occupancy: occupancy::waves_per_simd(&processor, &facts),
-                ..Kernel::of(facts.name.as_bytes(), &code.transpose()?.unwrap_or_default())?
+                ..Kernel::of(facts.name.as_bytes(), &hashed)?
             })
         };
         metadata::kernels(&self.elf)?.into_iter().map(describe).collect()

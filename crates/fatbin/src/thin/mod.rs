@@ -33,15 +33,10 @@ pub fn thin(
     let gpus = keep.iter().flat_map(choice::settings_of).collect();
     let mut thinner = Thinner { keep, gpus, compress, packer: None, containers: 0, progress };
     let thinned = if archive::is_archive(file) {
-        let thin_member = |member: archive::Member| {
-            let data = thinner
-                .object(&member.open(folder)?)
-                .map_err(|error| error.within(member.name.display()))?;
-            Ok((member.name, data))
-        };
-        archive::write(
-            &archive::read(file)?.into_iter().map(thin_member).collect::<Result<Vec<_>>>()?,
-        )?
+        archive::rewrite(file, |member| {
+            let thinned = thinner.object(&member.open(folder)?);
+            thinned.map_err(|error| error.within(member.name.display()))
+        })?
     } else {
         thinner.object(file)?
     };

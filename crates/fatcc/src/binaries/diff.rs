@@ -19,8 +19,8 @@ pub struct Args {
 struct Code {
     /// A template's kernel may stand in several bundles, and differ between them.
     kernels: BTreeMap<String, BTreeSet<Kernel>>,
-    /// The hashes of functions and variables.
-    others: BTreeSet<[u8; 16]>,
+    /// The names and hashes of functions and variables.
+    others: BTreeSet<(String, [u8; 16])>,
 }
 
 fn read(path: &Path) -> Result<BTreeMap<String, Code>> {
@@ -31,8 +31,11 @@ fn read(path: &Path) -> Result<BTreeMap<String, Code>> {
             for kernel in kernel::list(&entry.data)? {
                 code.kernels.entry(kernel.name.clone()).or_default().insert(kernel);
             }
-            code.others
-                .extend(kernel::other_symbols(&entry.data)?.iter().map(|symbol| symbol.hash));
+            code.others.extend(
+                kernel::other_symbols(&entry.data)?
+                    .into_iter()
+                    .map(|symbol| (symbol.name, symbol.hash)),
+            );
         }
         Ok(())
     })?;
@@ -101,5 +104,5 @@ fn difference(old: &Kernel, new: &Kernel) -> String {
             })
         })
         .collect();
-    if parts.is_empty() { "other instructions".into() } else { parts.join(", ") }
+    if parts.is_empty() { "other instructions or settings".into() } else { parts.join(", ") }
 }

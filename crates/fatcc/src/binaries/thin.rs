@@ -44,7 +44,13 @@ pub fn run(args: &Args) -> Result<()> {
     })?;
     let mode = fs_err::metadata(&args.file)?.permissions().mode() & 0o777;
     let bar = progress("Writing", thinned.len());
-    write_output(&args.output, |out| {
+    // In place, a link such as libx.so stays one, and the file behind it shrinks.
+    let behind = args
+        .output
+        .canonicalize()
+        .ok()
+        .filter(|real| args.file.canonicalize().is_ok_and(|input| input == *real));
+    write_output(behind.as_ref().unwrap_or(&args.output), |out| {
         if out.metadata()?.is_file() && args.output.as_os_str() != "-" {
             out.set_permissions(PermissionsExt::from_mode(mode))?;
         }

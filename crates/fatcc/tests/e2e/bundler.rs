@@ -41,6 +41,25 @@ fn every_type_is_written_with_the_same_bytes_and_read_back() {
 }
 
 #[test]
+fn rarer_spellings_and_other_systems() {
+    let p = Project::new();
+    p.write("a", "one").write("b", "two");
+    let args = "-type=bc -targets=hip-spirv64----generic,hip-x86_64-pc-linux-gnu -input=a -input=b -compress=false -bundle-align=0x100";
+    let newest = Toolchain::all().pop().unwrap();
+    newest.tool(&p, "clang-offload-bundler").args(&format!("{args} -output=expected")).ok();
+    p.fatcc(&format!("bundle {args} -output=found")).ok();
+    assert!(p.read("found") == p.read("expected"));
+    let unbundle = |rest: &str| {
+        p.fatcc(&format!("bundle -unbundle=true -type=bc -input=found -output=x -targets={rest}"))
+    };
+    unbundle("hip-x86_64-unknown-linux").ok();
+    unbundle("hip-x86_64-pc-linux-musl").fails(&["no entry"]);
+    unbundle("hip-x86_64-apple-darwin").fails(&["no entry"]);
+    unbundle("host-x86_64-unknown-linux-gnu -allow-missing-bundles").ok();
+    assert_eq!(p.text("x"), "");
+}
+
+#[test]
 fn clang_can_work_with_it_in_place_of_its_own() {
     for toolchain in Toolchain::all() {
         let p = Project::new().with_runtime();

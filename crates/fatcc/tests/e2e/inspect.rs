@@ -199,6 +199,28 @@ fn a_difference_names_kernels_and_their_changes() {
 }
 
 #[test]
+fn a_difference_need_not_be_in_the_instructions() {
+    let p = Project::new();
+    let before = "__device__ int a = A, b = 3 - A;
+        __global__ __attribute__((amdgpu_flat_work_group_size(1, GROUP))) void bounded() {}
+        __global__ void named(const char **text) { *text = TEXT; }";
+    p.write("k.hip", kernel(before, "a - b"));
+    let build = |options: &str, output: &str| {
+        p.fatcc(&format!(
+            "{BARE} -w -DA=1 -DGROUP=256 -DTEXT=\"one\" {options} -c k.hip -o {output}"
+        ))
+        .ok();
+    };
+    build("", "old");
+    build("", "new");
+    p.fatcc("diff old new").ok();
+    for options in ["-DA=2", "-DGROUP=512", "-DTEXT=\"two\"", "-fgpu-flush-denormals-to-zero"] {
+        build(options, "new");
+        assert_eq!(p.fatcc("diff old new").fails(&["changed"]).code, Some(1));
+    }
+}
+
+#[test]
 fn roc_obj_lists_and_extracts_compressed_bundles_too() {
     let p = Project::new();
     p.write("other.hip", named_kernel("other", "", "2"));

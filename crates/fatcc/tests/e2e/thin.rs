@@ -118,3 +118,19 @@ fn generic_code_stays_if_it_is_needed_and_no_bundle_is_emptied() {
     p.fatcc("thin k.hip --keep gfx1100 -o none").fails(&["not a fat binary"]);
     assert!(!p.has("none"));
 }
+
+#[test]
+fn objects_for_link_time_optimisation_and_links_to_the_file() {
+    let p = project("");
+    p.run("g++ -flto -c main.cpp");
+    p.run("ar rcs liball.a.1 main.o a.o b.o");
+    let before = p.read("liball.a.1").len();
+    p.link("liball.a", "liball.a.1");
+    p.fatcc("thin liball.a --keep gfx1030 -o liball.a").ok();
+    assert!(p.path("liball.a").is_symlink() && p.read("liball.a.1").len() < before / 2);
+    p.run("g++ runtime.o liball.a -o app");
+    p.fatcc(&format!("{THREE} -flto -c a.hip")).ok();
+    p.run("ar rcs libmixed.a a.o b.o");
+    p.fatcc("inspect libmixed.a --gpu gfx906").fails(&["a.o", "-flto"]);
+    p.fatcc("thin libmixed.a --keep gfx906 -o out.a").fails(&["a.o", "-flto"]);
+}

@@ -46,8 +46,11 @@ pub fn check_together(ids: &[EntryId]) -> Result<()> {
 
 /// As version 22 writes it: only AMD's triple has an empty environment.
 pub fn spelling(id: &EntryId) -> String {
-    let is_incomplete = id.triple.ends_with('-') && !id.triple.ends_with("amdhsa-");
-    format!("{}-{}{}-{}", id.kind, id.triple, if is_incomplete { "unknown" } else { "" }, id.target)
+    if id.triple.ends_with("amdhsa-") {
+        return id.to_string();
+    }
+    let fields = id.triple.split('-').map(|field| if field.is_empty() { "unknown" } else { field });
+    format!("{}-{}-{}", id.kind, fields.collect::<Vec<_>>().join("-"), id.target)
 }
 
 /// The entries that can stand for `wanted`, the closest first.
@@ -57,11 +60,16 @@ pub fn matching<'a>(entries: &'a [Entry], wanted: &EntryId, openmp_is_hip: bool)
         "openmp" if openmp_is_hip => "hip".to_owned(),
         other => other.to_owned(),
     };
-    let architecture = |id: &EntryId| id.triple.split('-').next().map(str::to_owned);
+    // Toolchains differ in the vendor that they name, and in the fields that they leave out.
+    let same_system = |id: &EntryId| {
+        let mut fields = id.triple.split('-').zip(wanted.triple.split('-')).enumerate();
+        fields.all(|(index, (a, b))| {
+            a == b || index == 1 || [a, b].iter().any(|field| ["", "unknown"].contains(field))
+        })
+    };
     let distance = |entry: &Entry| {
-        let id = EntryId::parse(&entry.id).filter(|id| {
-            family(id) == family(wanted) && architecture(id) == architecture(wanted)
-        })?;
+        let id = EntryId::parse(&entry.id)
+            .filter(|id| family(id) == family(wanted) && same_system(id))?;
         let covers =
             || Some(id.target.parse::<TargetId>().ok()?.covers(&wanted.target.parse().ok()?));
         (id.target == wanted.target || covers()?)

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use fatbin::bundle::{self, Entry};
 use fatbin::compressed::{DEFAULT_LEVEL, Packer};
 use fatbin::{Data, bundled_object, text_bundle};
@@ -71,15 +71,8 @@ struct Args {
 }
 
 pub fn run(args: Vec<OsString>) -> Result<()> {
-    // LLVM's tools take long options after one dash.
-    let doubled =
-        fatcc_driver::expand_response_files(args)?.into_iter().map(|arg| match arg.as_bytes() {
-            [b'-', b'a'..=b'z', _, ..] => ["-".as_ref(), &*arg].into_iter().collect(),
-            _ => arg,
-        });
-    let mut args = Args::parse_from(
-        ["clang-offload-bundler".into()].into_iter().chain::<Vec<OsString>>(doubled.collect()),
-    );
+    let args = fatcc_driver::expand_response_files(args)?.into_iter().filter_map(respelled);
+    let mut args = Args::parse_from(["clang-offload-bundler".into()].into_iter().chain(args));
     args.input.append(&mut args.inputs);
     args.output.append(&mut args.outputs);
     let (inputs, outputs) = match (args.list, args.unbundle) {
@@ -109,6 +102,30 @@ pub fn run(args: Vec<OsString>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// LLVM's tools take long options after one dash, values for switches, and hexadecimal numbers.
+fn respelled(arg: OsString) -> Option<OsString> {
+    let arg: OsString = match arg.as_bytes() {
+        [b'-', b'a'..=b'z', _, ..] => ["-".as_ref(), &*arg].into_iter().collect(),
+        _ => arg,
+    };
+    let Some((name, value)) =
+        arg.to_str().and_then(|text| text.strip_prefix("--")?.split_once('='))
+    else {
+        return Some(arg);
+    };
+    let is_switch = Args::command()
+        .get_arguments()
+        .any(|option| option.get_long() == Some(name) && !option.get_action().takes_values());
+    let hexadecimal =
+        value.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+    match (&*value.to_lowercase(), hexadecimal) {
+        ("true" | "1", _) if is_switch => Some(format!("--{name}").into()),
+        ("false" | "0", _) if is_switch => None,
+        (_, Some(number)) if name == "bundle-align" => Some(format!("--{name}={number}").into()),
+        _ => Some(arg),
+    }
 }
 
 fn open(path: &Path) -> Result<Data> {

@@ -75,7 +75,7 @@ pub fn unbundle(args: &Args) -> Result<Vec<Data>> {
             Some(entry) => Ok(entry.data.clone()),
             // A file that is no bundle is the host's.
             None if entries.is_empty() && id.is_host() => Ok(file.clone()),
-            None if args.allow_missing_bundles && !id.is_host() => Ok(Data::default()),
+            None if args.allow_missing_bundles => Ok(Data::default()),
             None => Err(missing(path, id)),
         };
     wanted.iter().map(contents).collect()
