@@ -22,7 +22,12 @@ pub(super) fn default_options(request: &Request, targets: &[TargetId]) -> Vec<Os
         target.processor.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok())
     });
     if let Some(newest) = newest {
-        options.extend(words!["--no-cuda-include-ptx=all", format!("--cuda-include-ptx={newest}")]);
+        options.extend(words![
+            "--start-no-unused-arguments",
+            "--no-cuda-include-ptx=all",
+            format!("--cuda-include-ptx={newest}"),
+            "--end-no-unused-arguments"
+        ]);
     }
     options.extend(request.is_relocatable().then(|| "--offload-new-driver".into()));
     options

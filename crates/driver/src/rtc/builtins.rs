@@ -75,6 +75,16 @@ pub(super) fn depends_on(option: &[OsString]) -> bool {
 /// way to the real ones, if a kernel includes those.
 const OPENING: &str = "namespace __hip_std {}\nnamespace std { using namespace __hip_std; }\n";
 
+/// The builtins for kernels that cannot live with that namespace: as AMD has them, for one that
+/// specialises those templates, and out of sight, for one that says `using namespace std`.
+pub(super) fn variants(text: &[u8]) -> [Vec<u8>; 2] {
+    let hidden = replace(text, b"using namespace __hip_std;", b"");
+    [
+        replace(text, b"namespace __hip_std", b"namespace std"),
+        replace(&hidden, b"std::", b"__hip_std::"),
+    ]
+}
+
 pub enum BuiltinsFormat {
     Text,
     Elf,
@@ -147,6 +157,8 @@ fn text(
         "--cuda-device-only",
         format!("--offload-arch={processor}")
     ]);
+    // HIP's headers refuse waves of 64 on other generations, but AMD's library takes them.
+    args.extend(args.contains(&"-mwavefrontsize64".into()).then(|| "-D__GFX7__".into()));
     args.extend(words!["-cuid=0", "-c", "-x", "hip", "-"]);
     let first_pass = |listing: &Listing| listing.commands.iter().find_map(Cc1::parse);
     let Some(DryRun { plan: Some(cc1), tools }) =

@@ -135,7 +135,7 @@ impl Program {
         let mut pass = plan.passes.remove(0);
         let for_builtins =
             request.options().map(|(_, words)| words).filter(|words| builtins::depends_on(words));
-        let files = self.files(builtins::for_compile(
+        let mut files = self.files(builtins::for_compile(
             cx,
             &toolchain,
             &target,
@@ -175,7 +175,17 @@ impl Program {
             wants_dependencies: false,
             failures: &Failures::default(),
         };
-        let compiled = pass::compile(unit, &pass, Embedded::Files(&files));
+        let mut compiled = pass::compile(unit, &pass, Embedded::Files(&files));
+        if compiled.output.is_err() && crate::bytes::contains(&compiled.messages, "__hip_std") {
+            let variants = builtins::variants(&files[1].text);
+            let with_variant = |text| {
+                files[1].text = text;
+                let unit = Unit { failures: &Failures::default(), ..unit };
+                Some(pass::compile(unit, &pass, Embedded::Files(&files)))
+                    .filter(|again| again.output.is_ok())
+            };
+            compiled = variants.into_iter().find_map(with_variant).unwrap_or(compiled);
+        }
         cx.print(&crate::bytes::replace(&compiled.messages, format!("{FOLDER}/").as_bytes(), b""));
         let code = Data::from_file(compiled.output?.file())?;
         let symbols = names::lowered(cx, &toolchain.clang, &code, self.name_expressions.len())?;
@@ -183,7 +193,7 @@ impl Program {
         Ok(Compiled { code: code.to_vec()?, is_bitcode, lowered_names })
     }
 
-    /// The source first.
+    /// The source first, then the builtins.
     fn files(&self, builtins: Vec<u8>) -> Vec<VirtualFile> {
         let in_folder = |name: &str| Path::new(FOLDER).join(name);
         let name =
@@ -236,7 +246,7 @@ fn read_options(
 ) -> Result<(Request, Option<TargetId>)> {
     let appended = response::split(variable(appendix).unwrap_or_default().bytes());
     let translated =
-        options.iter().chain(&appended).filter(|option| *option != "-hip-pch").map(|option| {
+        options.iter().chain(&appended).filter(|option| !is_idle(option)).map(|option| {
             let target = option.after("--gpu-architecture=").or(option.after("-mcpu="));
             target.map_or(option.clone(), |target| joined("--offload-arch=", target))
         });
@@ -258,6 +268,14 @@ fn read_options(
         .map(|name| name.parse())
         .transpose()?;
     Ok((request, target))
+}
+
+/// AMD's library takes these, and gives the caller nothing for them.
+fn is_idle(option: &OsString) -> bool {
+    let side_outputs =
+        ["-gsplit-dwarf", "-fsave-optimization-record", "-ftime-trace", "-fstack-usage"];
+    ["-hip-pch", "-H", "-emit-llvm"].iter().any(|name| option == name)
+        || side_outputs.iter().any(|start| option.begins(start))
 }
 
 fn no_target() -> Error {

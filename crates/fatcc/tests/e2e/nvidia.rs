@@ -178,3 +178,12 @@ fn cmake_by_the_package_and_by_the_launcher() {
         &format!("{compiler} -DCMAKE_CUDA_COMPILER_LAUNCHER={FATCC} -DCMAKE_CUDA_ARCHITECTURES=90"),
     );
 }
+
+#[test]
+fn fatccs_own_options_bring_no_warning() {
+    let p = project();
+    p.write("k.cu", "__global__ void k() {}");
+    for mode in ["-fgpu-rdc -c", "--genco", "-E", "-fsyntax-only", "--cuda-host-only -c"] {
+        with_cuda(&p, p.fatcc(&format!("--offload-arch=sm_80 -Werror {mode} k.cu -o out"))).ok();
+    }
+}

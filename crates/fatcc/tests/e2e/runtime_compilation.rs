@@ -128,6 +128,29 @@ fn cmake_finds_the_library_and_a_changed_header_is_seen() {
 }
 
 #[test]
+#[ignore = "needs the templates that HIP 6 declares"]
+fn uses_of_namespace_std_and_options_that_amds_library_takes() {
+    let p = project();
+    build(&p, "compile");
+    for (before, options) in [
+        (
+            "struct H {}; namespace std { template <> struct is_floating_point<H> : true_type {}; }",
+            "",
+        ),
+        (
+            "#include <type_traits>\nusing namespace std;\nstatic_assert(is_same<int, int>::value, \"\");",
+            "",
+        ),
+        ("static_assert(warpSize == 64, \"\");", "-mwavefrontsize64"),
+        ("", "-g -gsplit-dwarf -fsave-optimization-record -H -emit-llvm"),
+    ] {
+        p.write("k.cu", format!("{before}\n{KERNELS}"));
+        p.run(&format!("compile k.cu k.co --offload-arch=gfx1100 {options}"));
+        assert!(kernels_of(&p.read("k.co")).contains(&"math".into()), "{before}");
+    }
+}
+
+#[test]
 fn the_builtins_in_every_form() {
     let p = project();
     let write = |output: &str, cache: &str| {
