@@ -181,3 +181,18 @@ proptest! {
         prop_assert!(bitcode::symbols(&bytes).map_or(0, |symbols| symbols.len()) <= words.len() * 8);
     }
 }
+
+proptest! {
+    #[test]
+    fn any_spirv_can_be_mended_and_read(
+        instructions in proptest::collection::vec(
+            (proptest::sample::select(&[21u32, 44, 52, 54, 56, 71, 246, 248, 249, 250, 251][..]), proptest::collection::vec(0u32..6, 0..5)),
+            1..30,
+        ),
+    ) {
+        let words = instructions.iter().flat_map(|(opcode, operands)| [(operands.len() as u32 + 1) << 16 | opcode].into_iter().chain(operands.iter().copied()));
+        let module: Vec<u8> = [0; 5].into_iter().chain(words).chain([1 << 16 | 56]).flat_map(u32::to_le_bytes).collect();
+        let mended = fatbin::spirv::mend(&module).unwrap();
+        prop_assert!(mended.len() <= module.len() && fatbin::spirv::read(&mended).is_ok());
+    }
+}

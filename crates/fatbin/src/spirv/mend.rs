@@ -18,12 +18,7 @@ pub fn mend(bytes: &[u8]) -> Result<Vec<u8>> {
             order_blocks(&mut part[entry..], &wide);
         }
     }
-    // In a kernel these are only hints, and no two may end in the same block.
-    let mut merge_blocks = HashSet::new();
-    module.retain(|instruction| match (instruction.op(), &instruction.operands[..]) {
-        (Some(Op::LoopMerge), &[merge, next, ..]) => merge != next && merge_blocks.insert(merge),
-        _ => true,
-    });
+    drop_misplaced_hints(&mut module);
     let words = module.into_iter().flat_map(|Instruction { opcode, operands }| {
         [(operands.len() as u32 + 1) << 16 | u32::from(opcode)].into_iter().chain(operands)
     });
@@ -51,6 +46,21 @@ fn specialise_composites(module: &mut [Instruction]) {
             _ => {}
         }
     }
+}
+
+/// A loop's hint must stand before a plain branch, and no two may end in the same block.
+fn drop_misplaced_hints(module: &mut Vec<Instruction>) {
+    let following: Vec<_> = module.iter().skip(1).map(Instruction::op).collect();
+    let mut following = following.into_iter();
+    let mut ends = HashSet::new();
+    module.retain(|instruction| {
+        let branches =
+            matches!(following.next().flatten(), Some(Op::Branch | Op::BranchConditional));
+        match (instruction.op(), &instruction.operands[..]) {
+            (Some(Op::LoopMerge), &[end, next, ..]) => branches && end != next && ends.insert(end),
+            _ => true,
+        }
+    });
 }
 
 /// An `extern inline` function comes out as an import with a body.

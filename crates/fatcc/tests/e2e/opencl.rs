@@ -200,6 +200,8 @@ fn kernels_run_on_pocl() {
           for (int step = 32; step; step /= 2) { barrier(CLK_LOCAL_MEM_FENCE); if (id < step) sums[id] += sums[id + step]; }
           if (!id) *out = sums[0];
         }
+        constant char *constant words[] = {\"a\", \"bc\"};
+        KERNEL(jump) { goto start; end: *out = words[get_work_dim()][1]; return; start: if (!get_global_id(0)) goto end; }
         KERNEL(count) { atomic_add(out, 3); }
         KERNEL(pixel) { *out = read_imagei(image, (int2)(1, 2)).y; }
         KERNEL(precise) { double big = *out + 1e15; if (!get_global_id(0)) *out = (big + 1 - big) * sqrt(big / 1e13); }",
@@ -210,8 +212,8 @@ fn kernels_run_on_pocl() {
     {
         p.fatcc(&format!("opencl k.cl {args}")).env("FATCC_CLANG", "clang-21").ok();
         assert_eq!(
-            p.run(&format!("run {output} reduce count pixel precise")).stdout,
-            "2016 192 7 10 ",
+            p.run(&format!("run {output} reduce count pixel precise jump")).stdout,
+            "2016 192 7 10 99 ",
             "{args}"
         );
     }
@@ -248,6 +250,8 @@ fn what_the_translator_gets_wrong_is_repaired() {
         #pragma unroll 2
           while (*p) --*p;
           __attribute__((opencl_unroll_hint(1))) do p[1]++; while (p[1] < 4 && p[2]);
+        #pragma unroll
+          do switch (wide) { case 1: p[6]++; } while (p[7]);
           switch (wide) { case 20: case 30: case 40: goto first; default: goto second; }
         }"#,
     );
