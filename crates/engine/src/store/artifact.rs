@@ -17,11 +17,17 @@ pub struct Artifact {
 
 impl Artifact {
     pub fn open(path: impl Into<PathBuf>) -> io::Result<Self> {
-        let path = path.into();
+        Self::open_with(path.into(), |file| Digest::of_reader(file))
+    }
+
+    pub(super) fn open_with(
+        path: PathBuf,
+        digest_of: impl FnOnce(&File) -> io::Result<Digest>,
+    ) -> io::Result<Self> {
         let file = fs_err::File::open(&path)?.into_file();
         // Without the lock the open file is still safe to read; only its path may vanish.
         let _ = file.try_lock_shared();
-        let digest = Digest::of_reader(&file)?;
+        let digest = digest_of(&file)?;
         Ok(Self { path, file: Arc::new(file), digest })
     }
 

@@ -14,11 +14,13 @@ mod artifact;
 mod counters;
 mod eviction;
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::Access;
@@ -27,7 +29,9 @@ pub use self::artifact::Artifact;
 pub use self::counters::Counters;
 use crate::cache::Miss;
 use crate::digest::{Digest, Key};
+use crate::engine::locked;
 use crate::signals::Temporary;
+use crate::stamp::Stamp;
 
 /// Changes with the layout of the folder or of any record, so that releases can share a cache.
 pub(crate) const FORMAT: &str = "v1";
@@ -41,6 +45,8 @@ pub struct Store {
     root: PathBuf,
     limit: u64,
     added: AtomicU64,
+    /// The blobs that this command has found whole. All GPUs' passes open one large header.
+    checked: Mutex<HashMap<Digest, Arc<Mutex<Option<Stamp>>>>>,
 }
 
 impl Store {
@@ -56,7 +62,7 @@ impl Store {
             return Err(io::Error::other("it belongs to another user, or others can write to it"));
         }
         rustix::fs::access(&root, Access::WRITE_OK)?;
-        Ok(Self { root, limit, added: AtomicU64::new(0) })
+        Ok(Self { root, limit, added: AtomicU64::new(0), checked: Mutex::default() })
     }
 
     pub fn root(&self) -> &Path {
@@ -69,7 +75,21 @@ impl Store {
 
     /// Opens a blob after checking its contents.
     pub(crate) fn artifact(&self, digest: Digest) -> Result<Artifact, Miss> {
-        let artifact = Artifact::open(self.path(BLOBS, digest)).map_err(|_| Miss::Evicted)?;
+        let checked = Arc::clone(locked(&self.checked).entry(digest).or_default());
+        let digest_of = |file: &File| {
+            let stamp = Stamp::of(&file.metadata()?);
+            let mut checked = locked(&checked);
+            if checked
+                .is_some_and(|known| known.is_same_file(&stamp) && known.size() == stamp.size())
+            {
+                return Ok(digest);
+            }
+            let found = Digest::of_reader(file)?;
+            *checked = (found == digest).then_some(stamp);
+            Ok(found)
+        };
+        let artifact =
+            Artifact::open_with(self.path(BLOBS, digest), digest_of).map_err(|_| Miss::Evicted)?;
         if artifact.digest() != digest {
             return Err(Miss::Damaged);
         }
