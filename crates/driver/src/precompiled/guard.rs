@@ -14,7 +14,7 @@ use super::{Site, first_line};
 use crate::bytes::{Word, contains, joined, os, replace, words};
 use crate::clang::{self, Cc1};
 use crate::error::Result;
-use crate::headers::Reading;
+use crate::headers::{Reading, has_inline_device_variable};
 use crate::messages;
 
 /// In bytes, of the words before a function's name.
@@ -77,7 +77,19 @@ pub(super) fn objection(
     {
         return Ok(Some("it compiles differently when it is precompiled".into()));
     }
+    if !recipe.site.cc1.is_device() && declares_inline_device_variable(recipe)? {
+        return Ok(Some("it has an inline variable on the device".into()));
+    }
     wrong_side_use(recipe, reading)
+}
+
+/// The host registers such a variable only if it remembers a use, and a precompiled header forgets
+/// its own. That shows in no bitcode until a source calls the function with that use.
+fn declares_inline_device_variable(recipe: &Recipe) -> Result<bool> {
+    let (main_file, folder) = recipe.main_file_holding(&recipe.prefix.text)?;
+    let cc1 = recipe.below.apply(&recipe.options()).with(main_file).with(words!["-E", "-P"]);
+    run(recipe.site, "look for inline variables", &cc1, &folder.join("text"))?;
+    Ok(std::fs::read(folder.join("text")).map_or(true, |text| has_inline_device_variable(&text)))
 }
 
 /// The standard library has headers without a guard, which are written to be included again.

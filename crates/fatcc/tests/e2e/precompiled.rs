@@ -116,6 +116,26 @@ fn a_static_device_variable_that_the_headers_host_code_sets() {
 }
 
 #[test]
+fn an_inline_device_variable_that_the_headers_host_code_sets() {
+    for (declaration, name) in [
+        ("inline __constant__ int gain;", "gain"),
+        ("struct Settings { static inline __device__ int gain; };", "Settings::gain"),
+        ("template <class T> inline __device__ T gain;", "gain<int>"),
+    ] {
+        let p = Project::new();
+        let setter =
+            format!("void copy_to(const void *);\ninline void set_gain() {{ copy_to(&{name}); }}");
+        p.write(
+            "shared.h",
+            large(&format!("#pragma once\n#include \"gpu.h\"\n{declaration}\n{setter}")),
+        );
+        let main =
+            format!("#include \"shared.h\"\n{}", kernel("void prepare() { set_gain(); }", "1"));
+        assert!(settle(&p, &format!("{ONE} -std=c++17"), &main).contains("an inline variable"));
+    }
+}
+
+#[test]
 fn a_header_with_no_guard_or_with_a_warning() {
     let p = Project::new();
     p.write("shared.h", large("#include \"gpu.h\"\n__device__ int defined_once() { return 1; }"));
