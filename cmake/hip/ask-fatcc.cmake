@@ -4,8 +4,8 @@
 get_filename_component(_fatcc_prefix "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 get_filename_component(_fatcc_prefix "${_fatcc_prefix}/../../.." ABSOLUTE)
 set(_fatcc_failure "")
-if(CMAKE_VERSION VERSION_LESS 3.18)
-  set(_fatcc_failure "fatcc's packages need CMake 3.18 or later")
+if(CMAKE_VERSION VERSION_LESS 3.19)
+  set(_fatcc_failure "fatcc's packages need CMake 3.19 or later")
   return()
 endif()
 

@@ -69,8 +69,7 @@ endif()
 # Keeps the C++ sources of all targets in and below this folder from being taken for HIP.
 function(_fatcc_keep_cxx folder)
   get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
-  set_property(TARGET ${targets} APPEND PROPERTY
-    COMPILE_DEFINITIONS "$<$<COMPILE_LANGUAGE:CXX>:HIP_COMPILE_CXX_AS_HIP=0>")
+  set_property(TARGET ${targets} APPEND PROPERTY COMPILE_DEFINITIONS HIP_COMPILE_CXX_AS_HIP=0)
   get_directory_property(below DIRECTORY "${folder}" SUBDIRECTORIES)
   foreach(subfolder IN LISTS below)
     _fatcc_keep_cxx("${subfolder}")

@@ -98,7 +98,14 @@ fn parse(text: &str, folder: &Path) -> std::result::Result<Variables, String> {
             }
             Some((rest, home)) => home.join(rest).into(),
             None if PATH_KEYS.contains(&&*key) && !text.is_empty() => folder.join(text).into(),
-            None => text.into(),
+            None if key == "clang" && text.contains('/') => folder.join(text).into(),
+            None => match text
+                .strip_prefix("unix:")
+                .filter(|socket| key == "remote" && !socket.is_empty())
+            {
+                Some(socket) => crate::bytes::joined("unix:", folder.join(socket)),
+                None => text.into(),
+            },
         };
         Ok((format!("FATCC_{}", key.to_ascii_uppercase()), value))
     };
@@ -121,8 +128,10 @@ mod tests {
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
-        let clean = "jobs = 4\nremote_ca = \"ca.pem\"\n[remote_headers]\nkey = \"a,b\"\n";
+        let clean = "clang = \"bin/clang\"\nremote = \"unix:sock\"\njobs = 4\nremote_ca = \"ca.pem\"\n[remote_headers]\nkey = \"a,b\"\n";
         let expected = [
+            ("FATCC_CLANG", "/etc/bin/clang"),
+            ("FATCC_REMOTE", "unix:/etc/sock"),
             ("FATCC_JOBS", "4"),
             ("FATCC_REMOTE_CA", "/etc/ca.pem"),
             ("FATCC_REMOTE_HEADERS", "key=a,b\n"),

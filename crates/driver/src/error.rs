@@ -60,7 +60,12 @@ impl Error {
             (Some(code), _) => Err(Self::Reported(code as u8)),
             (None, signal) => Err(Self::user(
                 format!("{tool} was ended by signal {}", signal.unwrap_or_default()),
-                "signal 9 usually means that memory ran out; FATCC_JOBS=1 runs one compiler at a time",
+                match signal {
+                    Some(9) => {
+                        "that usually means that memory ran out; FATCC_JOBS=1 runs one compiler at a time"
+                    }
+                    _ => "if it crashed, another release may not; FATCC_CLANG chooses one",
+                },
             )),
         }
     }

@@ -33,7 +33,9 @@ pub use farm::{WORKER_COMMAND, check_remote, work};
 pub use gpus::{installed as installed_gpus, nvidias as installed_nvidia_gpus};
 pub use hip::{Assembly, Form, assemble, compile};
 pub use installation::{CompilerKind, Installation};
-pub use opencl::{DeviceChoice, OpenCl, Product, compile_opencl, describe_opencl_device};
+pub use opencl::{
+    DeviceChoice, OpenCl, Product, compile_opencl, describe_opencl_device, split_opencl_options,
+};
 pub use persona::{Launch, Persona};
 pub use platform::Platform;
 pub use settings::{Settings, data_folder, variable};

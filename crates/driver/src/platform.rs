@@ -78,7 +78,8 @@ fn links_cuda(request: &Request) -> bool {
         request.inputs().filter(|input| input.language.is_none() && is_regular_file(&input.path));
     request.mode == Mode::Link
         && files.any(|input| {
-            Data::open(&input.path)
-                .is_ok_and(|file| host_object::has_section(&file, host_object::NVIDIA_SECTION))
+            Data::open(&input.path).is_ok_and(|file| {
+                host_object::section(&file, host_object::NVIDIA_SECTION).is_some()
+            })
         })
 }

@@ -101,9 +101,10 @@ pub fn launched_kernels(object: &Data) -> Result<Vec<String>> {
     Ok(names.iter().filter_map(|name| kernel(name)).collect())
 }
 
-/// Whether `object` is an ELF file with a section of this name.
-pub fn has_section(object: &Data, name: &str) -> bool {
-    Elf::parse(object).is_ok_and(|elf| elf.position(name).is_some())
+/// The contents of the section of this name, if `object` is an ELF file that has one.
+pub fn section(object: &Data, name: &str) -> Option<Data> {
+    let elf = Elf::parse(object).ok()?;
+    Some(elf.sections[elf.position(name)?].data.clone())
 }
 
 fn is_fatbin_symbol(name: &str) -> bool {

@@ -3,7 +3,7 @@
 use md5::{Digest, Md5};
 use object::LittleEndian as LE;
 
-use crate::code_object::CodeObject;
+use crate::code_object::{CodeObject, Places};
 use crate::data::Data;
 use crate::elf::{self, Elf};
 use crate::error::Result;
@@ -120,6 +120,15 @@ pub fn list(code: &Data) -> Result<Vec<Kernel>> {
     }
 }
 
+/// The name of a `static` kernel or variable, without what tells its translation unit from others.
+pub fn without_unit_id(name: &str) -> String {
+    let cut = |mark| {
+        let (before, after) = name.split_once(mark)?;
+        Some([before, after.trim_start_matches(|c: char| c.is_ascii_hexdigit())].concat())
+    };
+    [".static.", ".intern."].into_iter().find_map(cut).unwrap_or_else(|| name.into())
+}
+
 /// How many there are. For a code object this is much quicker than [`list`].
 pub fn count(code: &Data) -> Result<usize> {
     match Kind::of(code) {
@@ -137,18 +146,14 @@ pub fn other_symbols(code: &Data) -> Result<Vec<Kernel>> {
         list(code)?.into_iter().map(|kernel| kernel.name).collect();
     let elf = Elf::parse(code)?;
     let symbols = elf::Symbols::of(&elf)?;
+    let places = Places::of(&elf, &symbols)?;
     let mut others = Vec::new();
     for symbol in symbols.rows.iter().filter(|symbol| symbol.raw.st_size.get(LE) > 0) {
         let name = String::from_utf8_lossy(symbols.name(symbol));
         if !kernels.contains(name.strip_suffix(".kd").unwrap_or(&name))
             && !name.starts_with("__hip_cuid")
         {
-            // What follows these is the unit's ID.
-            let name = [".static.", ".intern."]
-                .iter()
-                .find_map(|mark| Some(name.split_once(mark)?.0))
-                .unwrap_or(&name);
-            others.push(Kernel::of(name.as_bytes(), &symbol.contents(&elf)?)?);
+            others.push(Kernel::of(name.as_bytes(), &places.fingerprint(&elf, symbol)?)?);
         }
     }
     if let Some(index) = elf.position(".rodata") {

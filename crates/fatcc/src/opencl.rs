@@ -43,15 +43,17 @@ pub struct Args {
 
 /// Moves the build options that people type among the other arguments behind a `--`.
 pub fn with_options_last(args: Vec<OsString>) -> Vec<OsString> {
-    if args.iter().any(|arg| arg == "--") {
-        return args;
+    let (mut others, mut options) = (Vec::new(), Vec::new());
+    let mut args = args.into_iter();
+    while let Some(arg) = args.next().filter(|arg| arg != "--") {
+        match arg.as_bytes() {
+            [b'-', b'D' | b'I' | b'U'] => options.extend([arg].into_iter().chain(args.next())),
+            [b'-', b'D' | b'I' | b'U', ..] | [b'-', b'c', b'l', b'-', ..] => options.push(arg),
+            _ => others.push(arg),
+        }
     }
-    let is_option = |arg: &OsString| {
-        matches!(arg.as_bytes(), [b'-', b'D' | b'I' | b'U', _, ..] | [b'-', b'c', b'l', b'-', ..])
-    };
-    let (options, others): (Vec<_>, Vec<_>) = args.into_iter().partition(is_option);
-    // The empty word keeps a single option from being split.
-    [others, vec!["--".into(), OsString::new()], options].concat()
+    options.extend(fatcc_driver::split_opencl_options(&Vec::from_iter(args)));
+    [others, vec!["--".into()], options].concat()
 }
 
 pub fn run(args: Args, settings: &Settings, sharing: Sharing) -> Result<()> {

@@ -56,6 +56,8 @@ pub(crate) struct Request {
     pub compression_level: Option<i32>,
     pub job_limit: Option<NonZero<usize>>,
     pub dry_run: bool,
+    /// `--genco`. For NVIDIA's GPUs, clang makes a fat binary only inside the host's object.
+    pub wants_fat_binary: bool,
 }
 
 #[derive(Debug)]
@@ -141,6 +143,12 @@ impl Request {
         if request.sides == Sides::Device {
             request.mode = request.mode.min(Mode::Object);
         }
+        if request.extracts_fat_binary() {
+            request.sides = Sides::Both;
+            request
+                .arguments
+                .retain(|argument| !matches!(argument, Argument::Option(Kind::DeviceOnly, _)));
+        }
         Ok(request)
     }
 
@@ -157,6 +165,10 @@ impl Request {
             if only_inputs || !is_dashed {
                 let path = if is_dashed { Path::new(".").join(word) } else { word.into() };
                 self.arguments.push(Argument::Input(Input::new(path, language.as_deref(), self)));
+                continue;
+            }
+            if let Some(words) = options::unwrap_dependency_options(&word) {
+                self.add_words(words)?;
                 continue;
             }
             let (kind, shape, rest) = options::recognise(&word);
@@ -192,6 +204,7 @@ impl Request {
             Kind::Query => self.mode = Mode::Query,
             Kind::DeviceOnly => {
                 self.sides = Sides::Device;
+                self.wants_fat_binary = words[0] == "--genco";
                 words = vec!["--cuda-device-only".into()];
             }
             Kind::HostOnly => self.sides = Sides::Host,
@@ -204,10 +217,6 @@ impl Request {
             Kind::Dependencies { system, only } => {
                 (dependencies.wanted, dependencies.system_headers) = (true, system);
                 self.mode = self.mode.min(if only { Mode::Dependencies } else { Mode::Link });
-            }
-            Kind::DependenciesTo { system } => {
-                (dependencies.wanted, dependencies.system_headers) = (true, system);
-                dependencies.file = Some(value.into());
             }
             Kind::DependencyFile => dependencies.file = Some(value.into()),
             Kind::DependencyTarget { quoted: true } => {
@@ -265,6 +274,13 @@ impl Request {
     /// The value of the last `prefix=value`.
     pub fn last_value(&self, prefix: &str) -> Option<&OsStr> {
         self.flags().rev().find_map(|flag| flag.after(prefix))
+    }
+
+    pub fn extracts_fat_binary(&self) -> bool {
+        self.wants_fat_binary
+            && self.platform == Platform::Nvidia
+            && self.mode == Mode::Object
+            && !self.is_relocatable()
     }
 
     /// The zstd level, if bundles are to be compressed.
@@ -333,10 +349,10 @@ pub(crate) fn is_regular_file(path: &Path) -> bool {
 
 /// Whether it is named like an object or a library, such as `libcv.so.4.5.4d`.
 pub(crate) fn is_linkers_input(path: &Path) -> bool {
-    let mut parts = path.file_name().unwrap_or_default().bytes().windows(5);
-    path.extension()
-        .is_some_and(|end| ["o", "obj", "a", "lo", "so"].iter().any(|known| end == *known))
-        || parts.any(|part| part.starts_with(b".so.") && part[4].is_ascii_digit())
+    let end = path.extension().unwrap_or_default();
+    let is_versioned = crate::bytes::contains(path.file_name().unwrap_or_default().bytes(), ".so.")
+        && end.bytes().first().is_some_and(u8::is_ascii_digit);
+    is_versioned || ["o", "obj", "a", "lo", "so"].iter().any(|known| end == *known)
 }
 
 fn number<T: std::str::FromStr>(option: &OsStr, value: &OsStr) -> Result<T> {

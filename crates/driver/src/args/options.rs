@@ -1,10 +1,10 @@
 //! The driver options that fatcc must recognise: those it acts on, and those whose value is the
 //! next argument and must not be taken for an input. All others go to clang as they are.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 
 use super::Mode;
-use crate::bytes::Word;
+use crate::bytes::{Word, contains, joined, os};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
@@ -39,10 +39,6 @@ pub(crate) enum Kind {
     Dependencies {
         system: bool,
         only: bool,
-    },
-    /// `-Wp,-MD,file`
-    DependenciesTo {
-        system: bool,
     },
     DependencyFile,
     DependencyTarget {
@@ -90,14 +86,10 @@ const OPTIONS: &[(Kind, Shape, &[&str])] = &[
     (Dependencies { system: false, only: true }, Flag, &["-MM", "--user-dependencies"]),
     (Dependencies { system: true, only: false }, Flag, &["-MD", "--write-dependencies"]),
     (Dependencies { system: false, only: false }, Flag, &["-MMD", "--write-user-dependencies"]),
-    (DependenciesTo { system: true }, Joined, &["-Wp,-MD,"]),
-    (DependenciesTo { system: false }, Joined, &["-Wp,-MMD,"]),
     (DependencyFile, JoinedOrSeparate, &["-MF"]),
     (DependencyTarget { quoted: false }, JoinedOrSeparate, &["-MT"]),
     (DependencyTarget { quoted: true }, JoinedOrSeparate, &["-MQ"]),
-    (DependencyTarget { quoted: false }, Joined, &["-Wp,-MT,"]),
-    (DependencyTarget { quoted: true }, Joined, &["-Wp,-MQ,"]),
-    (PhonyTargets, Flag, &["-MP", "-Wp,-MP"]),
+    (PhonyTargets, Flag, &["-MP"]),
     (MissingHeadersAreGenerated, Flag, &["-MG"]),
     (Compress(true), Flag, &["--offload-compress"]),
     (Compress(false), Flag, &["--no-offload-compress"]),
@@ -146,6 +138,27 @@ pub(super) fn recognise(word: &OsStr) -> (Kind, Shape, &OsStr) {
         .filter(|(_, shape, rest)| rest.is_empty() || !matches!(shape, Flag | Separate))
         .min_by_key(|(.., rest)| rest.len())
         .unwrap_or((General, Flag, OsStr::new("")))
+}
+
+/// The driver's own words for a `-Wp,` list that has options for dependency files.
+pub(super) fn unwrap_dependency_options(word: &OsStr) -> Option<Vec<OsString>> {
+    let list =
+        word.after("-Wp,").filter(|list| list.begins("-M") || contains(list.bytes(), ",-M"))?;
+    let mut parts = list.bytes().split(|&byte| byte == b',').map(os);
+    let mut words = Vec::new();
+    while let Some(part) = parts.next() {
+        match part.bytes() {
+            b"-MD" | b"-MMD" => words.extend(
+                [part.into()].into_iter().chain(parts.next().map(|file| joined("-MF", file))),
+            ),
+            b"-MF" | b"-MT" | b"-MQ" => {
+                words.extend([part].into_iter().chain(parts.next()).map(OsString::from))
+            }
+            _ if part.begins("-M") => words.push(part.into()),
+            _ => words.push(joined("-Wp,", part)),
+        }
+    }
+    Some(words)
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! What a command for NVIDIA's GPUs has of its own.
 
 use std::ffi::OsString;
+use std::path::Path;
 
-use fatbin::TargetId;
+use fatbin::{Data, TargetId, host_object};
+use fatcc_engine::write_output;
 
 use super::invocation::Invocation;
 use crate::args::Request;
@@ -61,6 +63,14 @@ pub(super) fn link_options(invocation: &Invocation) -> Result<Vec<OsString>> {
         options.extend(words!["-Wl,--as-needed", "-x", "none", driver]);
     }
     Ok(options)
+}
+
+/// Writes the fat binary that the host's `object` holds.
+pub(super) fn write_fat_binary(object: &Path, output: &Path) -> Result<()> {
+    let empty = || Error::user("the source has no device code", "leave out --genco");
+    let code = host_object::section(&Data::open(object)?, host_object::NVIDIA_SECTION)
+        .ok_or_else(empty)?;
+    Ok(write_output(output, |file| code.write_to(file))?)
 }
 
 /// The cause of a failed compile, if its first error lies with HIP's headers.

@@ -29,7 +29,7 @@ pub(super) fn rule(
         wanted.map(|file| file.path.as_path()).filter(|&path| path != source).collect();
     headers.sort_unstable_by_key(|&path| path.bytes());
     headers.dedup_by_key(|&mut path| path.bytes());
-    let output = request.output.clone().filter(|_| request.mode > Mode::Preprocess);
+    let output = request.output.clone().filter(|_| request.mode > Mode::Dependencies);
     let default_target =
         [depfile::escape(output.unwrap_or_else(|| in_working_folder(input, "o")).bytes())];
     let targets = if options.targets.is_empty() { &default_target[..] } else { &options.targets };

@@ -123,7 +123,6 @@ impl<'a> Invocation<'a> {
                 purpose == Purpose::Run && self.toolchain.clang.version >= 18
             }
             Kind::Dependencies { .. }
-            | Kind::DependenciesTo { .. }
             | Kind::DependencyFile
             | Kind::DependencyTarget { .. }
             | Kind::PhonyTargets

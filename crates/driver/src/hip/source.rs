@@ -20,7 +20,7 @@ use crate::pass::{Failures, Unit};
 pub(super) struct Source<'a> {
     invocation: &'a Invocation<'a>,
     pub input: &'a Input,
-    /// The object that the link will get, if the command links.
+    /// The host's object, if that is not what the command is to write.
     pub object: Option<PathBuf>,
     cuid: Option<OsString>,
     /// Every pass reads the source, and a pipe can be read only once.
@@ -44,7 +44,7 @@ impl<'a> Source<'a> {
             cuid: cuid::option(invocation.request, &input.path, repeat),
             stdin: None,
         };
-        if invocation.request.mode == Mode::Link {
+        if invocation.request.mode == Mode::Link || invocation.request.extracts_fat_binary() {
             let name =
                 Path::new(input.path.file_name().unwrap_or("source".as_ref())).with_extension("o");
             // It exists from the start, since clang's driver wants that even for a dry run.
@@ -166,6 +166,21 @@ impl<'a> Source<'a> {
 
     /// Prints the messages and writes the outputs.
     pub fn finish(&self, progress: Progress) -> Result<()> {
+        let request = self.invocation.request;
+        let written = self.write(progress);
+        let Some(object) =
+            self.object.as_ref().filter(|_| request.extracts_fat_binary() && !request.dry_run)
+        else {
+            return written;
+        };
+        let default = || Path::new(object.file_name().unwrap_or_default()).with_extension("fatbin");
+        let output = request.output.clone().unwrap_or_else(default);
+        written
+            .and_then(|()| super::cuda::write_fat_binary(object, &output))
+            .inspect_err(|_| remove_old_output(&output))
+    }
+
+    fn write(&self, progress: Progress) -> Result<()> {
         let Invocation { cx, request, .. } = self.invocation;
         match progress {
             Progress::Shown(text) => {

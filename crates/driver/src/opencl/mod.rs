@@ -8,12 +8,14 @@ mod spirv;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use fatbin::kernel::Kind;
 use fatbin::{Data, bundle};
 use fatcc_engine::{Artifact, Digest, Sharing, side_by_side, write_output};
 
 use self::device::{Device, Facts};
 pub use self::live::describe_opencl_device;
 use self::options::BuildOptions;
+pub use self::options::split as split_opencl_options;
 use crate::args::{Request, is_regular_file};
 use crate::bytes::{Word, joined, words};
 use crate::clang::{self, Class, DryRun};
@@ -61,7 +63,13 @@ pub fn compile_opencl(request: &OpenCl, settings: &Settings, sharing: Sharing) -
         if let DeviceChoice::File(path) = &request.device { Some(&**path) } else { None };
     check_output(&request.output, [&*request.source].into_iter().chain(device_file))?;
     let cx = Context::new(settings, sharing, None, None);
-    let stream = copy_of_stream(&cx, &request.source)?;
+    // Anything but an earlier result may be a source, with the two names swapped by mistake.
+    let is_result = |old: Data| Kind::of(&old) != Kind::Other || old.starts_with(bundle::MAGIC);
+    let stream = copy_of_stream(&cx, &request.source).inspect_err(|_| {
+        if request.output.is_file() && Data::open(&request.output).is_ok_and(is_result) {
+            remove_old_output(&request.output);
+        }
+    })?;
     let result = request
         .run(&cx, stream)
         .and_then(|data| Ok(write_output(&request.output, |file| data.write_to(file))?));
@@ -83,11 +91,10 @@ fn copy_of_stream(cx: &Context, source: &Path) -> Result<Option<Artifact>> {
 
 impl OpenCl {
     fn run(&self, cx: &Context, stream: Option<Artifact>) -> Result<Data> {
-        let words = options::split(&self.options);
-        let options = BuildOptions::parse(words.clone())?;
+        let options = BuildOptions::parse(self.options.clone())?;
         let compile = Compile { cx, source: &self.source, stream, options };
         match &self.product {
-            Product::Binary => self.build_with_driver(&compile, &words),
+            Product::Binary => self.build_with_driver(&compile, &self.options),
             Product::ForAmd(targets) => compile.for_amd(targets),
             Product::SpirV => {
                 let compiled = spirv::compile(&compile, &self.device(&compile)?)?;

@@ -43,7 +43,7 @@ pub(super) struct Language {
 }
 
 /// A single argument may hold all the options.
-pub(super) fn split(args: &[OsString]) -> Vec<OsString> {
+pub fn split(args: &[OsString]) -> Vec<OsString> {
     let [only] = args else { return args.to_vec() };
     let text = only.bytes();
     let mut starts = vec![0];
@@ -168,10 +168,6 @@ impl BuildOptions {
         options.extend((!is_strict).then(|| "-Wno-error=incompatible-pointer-types".into()));
         // The optimiser would have inlined a plain `inline` function, which has no definition of its own.
         options.extend((!standard.contains('+')).then(|| "-fgnu89-inline".into()));
-        // No pass runs at any level, but at -O0 clang would drop an `extern inline` function.
-        if self.others.iter().any(|option| option == "-cl-opt-disable") {
-            options.extend(words!["-O1", "-fno-inline"]);
-        }
         let mut macros: Vec<OsString> =
             defined.iter().map(|name| joined("-D", format!("{name}=1"))).collect();
         macros.push(

@@ -1,13 +1,15 @@
 //! The pass from OpenCL C to SPIR-V.
 //!
 //! LLVM's optimiser does not run. It makes integer widths and operations that SPIR-V lacks, and
-//! the device's driver optimises the module anyway.
+//! the device's driver optimises the module anyway. Only where the translator cannot do without,
+//! as when a barrier's flags pass through a variable, is there a second attempt with it.
 
 use std::ffi::OsString;
 
 use super::Compile;
 use super::device::Device;
-use crate::bytes::{Word, os, words};
+use super::options::Language;
+use crate::bytes::{Word, contains, os, words};
 use crate::clang::{self, Command};
 use crate::error::{Error, Result};
 use crate::pass::link::Link;
@@ -32,9 +34,45 @@ const EXTENSIONS: [(&str, &str, u32); 12] = [
 ];
 
 pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
-    let Compile { cx, options, source, .. } = compile;
-    let (clang, translator) = toolchain::spirv::find()?;
+    let Compile { options, source, .. } = compile;
     let language = options.language(device)?;
+    let mut plain = words!["-Xclang", "-disable-llvm-passes"];
+    // At -O0 clang would drop an `extern inline` function.
+    if options.others.iter().any(|option| option == "-cl-opt-disable") {
+        plain.extend(words!["-O1", "-fno-inline"]);
+    }
+    let mut compiled = attempt(compile, device, &language, plain)?;
+    if compiled.output.is_err() && !has_source_errors(&compiled.messages) {
+        let gently =
+            words!["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-mllvm", "-replexitval=never"];
+        compiled = attempt(compile, device, &language, gently)?;
+    }
+    if let Err(Error::Reported(_)) = compiled.output
+        && let missing @ [_, ..] = &language.missing_for(os(&compile.text()?))[..]
+    {
+        let cause = format!(
+            "{} did not compile, and may need {}, which the device lacks",
+            source.display(),
+            missing.join(" or ")
+        );
+        compiled.output =
+            Err(Error::user(cause, "choose another device with --device or --cl-device-info"));
+    }
+    Ok(compiled)
+}
+
+/// clang counts its errors in a last line.
+fn has_source_errors(messages: &[u8]) -> bool {
+    contains(messages, "error generated") || contains(messages, "errors generated")
+}
+
+fn attempt(
+    compile: &Compile,
+    device: &Device,
+    language: &Language,
+    optimisation: Vec<OsString>,
+) -> Result<Compiled> {
+    let (clang, translator) = toolchain::spirv::find()?;
     let triple = if device.address_bits == 32 { "spir" } else { "spir64" };
     let mut args = words![
         format!("--target={triple}-unknown-unknown"),
@@ -42,8 +80,8 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
         "-emit-llvm",
         "-cl-kernel-arg-info"
     ];
-    args.extend(words!["-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers"]);
-    args.extend(language.options.clone());
+    args.extend(words!["-Xclang", "-disable-lifetime-markers"]);
+    args.extend(optimisation.into_iter().chain(language.options.clone()));
     let (mut pass, tools) = compile.plan(&clang, "SPIR-V", args, language.macros.clone())?;
     // spirv-val refuses the translator's debug information.
     pass.cc1 = pass.cc1.without(|option| option.name.begins("-debug-info-kind="));
@@ -58,23 +96,11 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
     ));
     let tools = fatcc_engine::Key::new("tools")
         .digest(tools)
-        .digest(clang::tools(cx, &[&translator]).unwrap_or_else(clang::unique_tools));
+        .digest(clang::tools(compile.cx, &[&translator]).unwrap_or_else(clang::unique_tools));
     let header = std::fs::read_to_string(clang.resource_folder.join("include/opencl-c-base.h"))
         .unwrap_or_default();
     let prelude = [VirtualFile { path: PRELUDE.into(), text: language.prelude(&header).into() }];
-    let mut compiled = compile.run(&pass, tools.finish(), Embedded::Files(&prelude));
-    if let Err(Error::Reported(_)) = compiled.output
-        && let missing @ [_, ..] = &language.missing_for(os(&compile.text()?))[..]
-    {
-        let cause = format!(
-            "{} did not compile, and may need {}, which the device lacks",
-            source.display(),
-            missing.join(" or ")
-        );
-        compiled.output =
-            Err(Error::user(cause, "choose another device with --device or --cl-device-info"));
-    }
-    Ok(compiled)
+    Ok(compile.run(&pass, tools.finish(), Embedded::Files(&prelude)))
 }
 
 fn translator_options(device: &Device, release: u32) -> Result<Vec<OsString>> {

@@ -12,7 +12,7 @@ use fatcc_engine::Key;
 
 pub use self::builtins::{BuiltinsFormat, write_builtins};
 use crate::args::{Kind, Request, response};
-use crate::bytes::{Word, joined, words};
+use crate::bytes::{Word, contains, joined, words};
 use crate::clang::{self, Class, DryRun};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -176,21 +176,34 @@ impl Program {
             failures: &Failures::default(),
         };
         let mut compiled = pass::compile(unit, &pass, Embedded::Files(&files));
-        if compiled.output.is_err() && crate::bytes::contains(&compiled.messages, "__hip_std") {
-            let variants = builtins::variants(&files[1].text);
-            let with_variant = |text| {
+        if compiled.output.is_err() && self.may_clash_with_builtins(&compiled.messages) {
+            let errors = |compiled: &pass::Compiled| {
+                memchr::memmem::find_iter(&compiled.messages, "error: ").count()
+            };
+            for text in builtins::variants(&files[1].text) {
                 files[1].text = text;
                 let unit = Unit { failures: &Failures::default(), ..unit };
-                Some(pass::compile(unit, &pass, Embedded::Files(&files)))
-                    .filter(|again| again.output.is_ok())
-            };
-            compiled = variants.into_iter().find_map(with_variant).unwrap_or(compiled);
+                let again = pass::compile(unit, &pass, Embedded::Files(&files));
+                if again.output.is_ok() || errors(&again) < errors(&compiled) {
+                    compiled = again;
+                }
+                if compiled.output.is_ok() {
+                    break;
+                }
+            }
         }
         cx.print(&crate::bytes::replace(&compiled.messages, format!("{FOLDER}/").as_bytes(), b""));
         let code = Data::from_file(compiled.output?.file())?;
         let symbols = names::lowered(cx, &toolchain.clang, &code, self.name_expressions.len())?;
         let lowered_names = self.name_expressions.iter().cloned().zip(symbols).collect();
         Ok(Compiled { code: code.to_vec()?, is_bitcode, lowered_names })
+    }
+
+    fn may_clash_with_builtins(&self, messages: &[u8]) -> bool {
+        let mut texts = self.headers.iter().map(|(_, text)| text).chain([&self.source]);
+        contains(messages, "std::")
+            || contains(messages, "__hip_std")
+            || texts.any(|text| contains(text, "namespace std"))
     }
 
     /// The source first, then the builtins.
@@ -208,10 +221,11 @@ impl Program {
             },
             VirtualFile { path: BUILTINS.into(), text: builtins },
         ];
+        // Of two headers with one name, the last counts.
+        let headers: BTreeMap<_, _> =
+            self.headers.iter().map(|(name, text)| (in_folder(name), text)).collect();
         files.extend(
-            self.headers
-                .iter()
-                .map(|(name, text)| VirtualFile { path: in_folder(name), text: text.clone() }),
+            headers.into_iter().map(|(path, text)| VirtualFile { path, text: text.clone() }),
         );
         files.extend(builtins::shims());
         files
@@ -283,4 +297,15 @@ fn no_target() -> Error {
         "no target was given, and there is no current GPU",
         "pass --offload-arch=ID, such as --offload-arch=gfx90a",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_last_header_of_a_name_counts() {
+        let headers = ["first", "last"].map(|text| ("a.h".into(), text.into())).into();
+        let files = super::Program { headers, ..Default::default() }.files(Vec::new());
+        let named = files.iter().filter(|file| file.path.ends_with("a.h"));
+        assert_eq!(named.map(|file| &file.text[..]).collect::<Vec<_>>(), [b"last"]);
+    }
 }

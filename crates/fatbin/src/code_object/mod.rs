@@ -2,10 +2,12 @@
 
 mod metadata;
 mod occupancy;
+mod places;
 
 use object::LittleEndian as LE;
 use object::elf::{EM_AMDGPU, Rela64, SHT_RELA};
 
+pub(crate) use self::places::Places;
 use crate::data::Data;
 use crate::elf::{Elf, Symbols};
 use crate::error::{Error, Result};
@@ -54,19 +56,20 @@ impl CodeObject {
         let by_name: std::collections::HashMap<_, _> =
             symbols.rows.iter().map(|symbol| (symbols.name(symbol), symbol)).collect();
         let processor = self.target().processor;
+        let places = Places::of(&self.elf, &symbols)?;
         let describe = |facts: metadata::Kernel| {
-            let contents = |name: &str| {
-                let found = by_name.get(name.as_bytes()).map(|symbol| symbol.contents(&self.elf));
-                found.transpose().map(Option::unwrap_or_default)
+            let symbol = |name: &str| {
+                by_name.get(name.as_bytes()).map_or_else(Default::default, |found| **found)
             };
-            let mut hashed = contents(&facts.name)?;
-            let size = hashed.len();
-            let mut settings = contents(&format!("{}.kd", facts.name))?.to_vec()?;
+            let code = symbol(&facts.name);
+            let mut hashed = places.fingerprint(&self.elf, &code)?;
+            let mut settings =
+                symbol(&format!("{}.kd", facts.name)).contents(&self.elf)?.to_vec()?;
             settings.get_mut(DISTANCE_TO_CODE).unwrap_or_default().fill(0);
             settings.extend(facts.largest_group.to_le_bytes());
             hashed.append(&settings.into());
             Ok(Kernel {
-                size: Some(size),
+                size: Some(code.raw.st_size.get(LE)),
                 vgprs: Some(facts.vgprs.into()),
                 sgprs: Some(facts.sgprs.into()),
                 vgpr_spills: Some(facts.vgpr_spills.into()),

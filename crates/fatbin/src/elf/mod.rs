@@ -10,7 +10,7 @@ use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::FileHeader as _;
 use object::{LittleEndian as LE, pod};
 
-pub(crate) use self::symbols::{Definition, Symbols};
+pub(crate) use self::symbols::{Definition, Symbol, Symbols};
 use crate::data::Data;
 use crate::error::{Error, Result, malformed};
 

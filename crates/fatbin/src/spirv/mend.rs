@@ -12,6 +12,7 @@ pub fn mend(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut module = instructions(bytes)?;
     specialise_composites(&mut module);
     export_definitions(&mut module);
+    module.retain(|instruction| !has_private_linkage(instruction));
     let wide = wide_integers(&module);
     for part in module.split_mut(|instruction| instruction.op() == Some(Op::FunctionEnd)) {
         if let Some(entry) = part.iter().position(is_label) {
@@ -61,6 +62,13 @@ fn drop_misplaced_hints(module: &mut Vec<Instruction>) {
             _ => true,
         }
     });
+}
+
+/// The translator gives its own helper functions a linkage that only it knows. None means the same.
+fn has_private_linkage(instruction: &Instruction) -> bool {
+    instruction.op() == Some(Op::Decorate)
+        && matches!(instruction.operands[..], [_, decoration, .., linkage]
+            if decoration == Decoration::LinkageAttributes as u32 && LinkageType::from_u32(linkage).is_none())
 }
 
 /// An `extern inline` function comes out as an import with a body.

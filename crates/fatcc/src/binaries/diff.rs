@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use fatbin::kernel::{self, Kernel};
+use fatbin::kernel::{self, Kernel, without_unit_id};
 use fatcc_driver::{Error, Result};
 
 use super::{demangled, each_container, printable};
@@ -29,12 +29,13 @@ fn read(path: &Path) -> Result<BTreeMap<String, Code>> {
         for entry in container.device_entries() {
             let code = targets.entry(printable(&entry.target_name())).or_default();
             for kernel in kernel::list(&entry.data)? {
-                code.kernels.entry(kernel.name.clone()).or_default().insert(kernel);
+                let name = without_unit_id(&kernel.name);
+                code.kernels.entry(name.clone()).or_default().insert(Kernel { name, ..kernel });
             }
             code.others.extend(
                 kernel::other_symbols(&entry.data)?
                     .into_iter()
-                    .map(|symbol| (symbol.name, symbol.hash)),
+                    .map(|symbol| (without_unit_id(&symbol.name), symbol.hash)),
             );
         }
         Ok(())

@@ -81,6 +81,7 @@ fn is_wanted(wanted: &[TargetId], name: &str) -> bool {
 }
 
 fn demangled(name: &str) -> String {
+    let name = &*fatbin::kernel::without_unit_id(name);
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     printable(&symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into()))
 }

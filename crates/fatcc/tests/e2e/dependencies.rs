@@ -62,9 +62,21 @@ fn other_languages_folders_under_a_system_folder_and_options_for_the_preprocesso
     let folders = "-isystem system -Iinc -isystem inc/third";
     p.fatcc(&format!("{BARE} {folders} -MM a.c k.hip")).ok().says(&["a.o: a.c", "c.h", "wide.h"]);
     p.write("wide.h", "#include <third/x.h>");
-    for options in ["-MMD -Wp,-MP", "-Wp,-MMD,k.d -Wp,-MT,k.o -MP", "-MMD -MP -Xclang -MP"] {
+    for options in [
+        "-MMD -Wp,-MP",
+        "-Wp,-MMD,k.d,-DX,-MT,k.o,-MP",
+        "-Wp,-MMD,k.d -Wp,-MT,k.o -MP",
+        "-MMD -MP -Xclang -MP",
+    ] {
         p.fatcc(&format!("{BARE} {folders} {options} -c k.hip")).ok();
         let rule = p.text("k.d");
         assert!(rule.starts_with("k.o: k.hip") && rule.contains("\ninc/third/x.h:\n"), "{rule}");
     }
+}
+
+#[test]
+fn preprocessed_output_is_the_target_of_its_rule() {
+    let p = project();
+    p.fatcc("-nogpuinc -nogpulib --offload-arch=gfx906 -isystem system -E -MMD k.hip -o k.ii").ok();
+    assert!(p.text("k.d").starts_with("k.ii: k.hip"));
 }

@@ -277,6 +277,9 @@ fn the_layout_is_left_to_another_linker_or_script_however_they_are_named() {
     );
     p.link("tools/ld", other);
     p.fatcc("-Btools -fuse-ld=ld main.o -o app").ok();
+    let newest = Toolchain::all().pop().unwrap().bin.join("clang++");
+    let wrapped = "-### --offload-new-driver -fgpu-rdc -nogpulib --offload-arch=gfx906 -Btools -fuse-ld=ld main.o";
+    p.fatcc(wrapped).env("FATCC_CLANG", newest).ok().counts("fatbin.ld", 0);
     p.write("own.ld", "SECTIONS { .text : { *(.text) } }").write("options", "-T own.ld");
     p.fatcc("-### -Wl,@options main.o").ok().counts("fatbin.ld", 0);
     p.fatcc("-### main.o").ok().counts("fatbin.ld", 1);

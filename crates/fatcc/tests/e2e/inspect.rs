@@ -221,6 +221,28 @@ fn a_difference_need_not_be_in_the_instructions() {
 }
 
 #[test]
+fn addresses_count_by_what_they_lead_to() {
+    let p = Project::new();
+    let before = "__device__ int one() { return 1; } __device__ int two() { return 2; }
+        __device__ int (*table[])() = {ORDER};
+        static __device__ int a, b;
+        static __global__ void own(int *p) { a = *p; b = p[1]; }
+        void *use() { return (void *)own; }
+        MORE";
+    p.write("k.hip", kernel(before, "table[*out]() + READ"));
+    let build = |options: &str, output: &str| {
+        let macros = "-DORDER=one,two -DREAD=a -DMORE= -w -fPIC -shared -fgpu-rdc";
+        p.fatcc(&format!("{BARE} {macros} {options} k.hip -o {output}")).ok();
+    };
+    build("", "old");
+    let diff = |options: &str| (build(options, "new"), p.fatcc("diff old new")).1;
+    diff("").ok();
+    diff("-DORDER=two,one").fails(&["variables are changed"]).counts("changed  ", 0);
+    diff("-DREAD=b").fails(&["changed  store"]);
+    diff("-DMORE=__global__/**/void/**/more(){}").fails(&["added    more"]).counts("changed", 0);
+}
+
+#[test]
 fn roc_obj_lists_and_extracts_compressed_bundles_too() {
     let p = Project::new();
     p.write("other.hip", named_kernel("other", "", "2"));

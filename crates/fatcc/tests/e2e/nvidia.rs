@@ -187,3 +187,13 @@ fn fatccs_own_options_bring_no_warning() {
         with_cuda(&p, p.fatcc(&format!("--offload-arch=sm_80 -Werror {mode} k.cu -o out"))).ok();
     }
 }
+
+#[test]
+fn genco_writes_a_fat_binary() {
+    let p = project();
+    p.write("k.cu", "__global__ void k() {}");
+    with_cuda(&p, p.fatcc(&format!("{TARGETS} --genco k.cu"))).ok();
+    assert!(p.read("k.fatbin").starts_with(&0xba55_ed50_u32.to_le_bytes()));
+    p.fatcc("inspect k.fatbin --gpu sm_120").ok();
+    p.fatcc("inspect k.fatbin").ok().says(&["sm_80", "sm_90"]);
+}

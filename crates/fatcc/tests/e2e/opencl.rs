@@ -295,3 +295,24 @@ fn the_source_may_be_a_stream() {
         }
     }
 }
+
+#[test]
+fn what_the_translator_takes_only_after_inlining() {
+    let p = project("");
+    for source in [
+        "static void sync(cl_mem_fence_flags flags) { barrier(flags); }
+        kernel void k(global uint *p, uint n) { uint sum = 0; for (uint i = 0; i < n; i++) sum += i; sync(CLK_LOCAL_MEM_FENCE); *p = sum; }",
+        "float4 at(read_only image2d_t image, sampler_t how) { return read_imagef(image, how, (int2)(1)); }
+        kernel void k(read_only image2d_t image, sampler_t how, global float4 *p) { *p = at(image, how); }",
+        "kernel void k(global atomic_int *p, int order) { atomic_fetch_add_explicit(p, 1, order, memory_scope_device); }",
+    ] {
+        for clang in clangs() {
+            p.write("k.cl", source);
+            p.fatcc("opencl k.cl -D A=1 -I . -- -cl-std=CL2.0").env("FATCC_CLANG", &clang).ok().counts("Stack dump", 0);
+            valid_text(&p);
+        }
+    }
+    p.fatcc("opencl absent.cl -o k.spv").fails(&["absent.cl"]);
+    p.fatcc("opencl k.spv -o k.cl").fails(&["k.spv"]);
+    assert!(p.has("k.cl") && !p.has("k.spv"));
+}

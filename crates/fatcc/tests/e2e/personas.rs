@@ -206,6 +206,7 @@ fn an_input_that_may_be_executed_is_no_compiler() {
     p.write("src/a.S", "# touch run\n.text\n").run("chmod +x src/a.S");
     p.fatcc("src/a.S -c").ok();
     assert!(p.has("a.o"));
+    p.write("libx.so.1.init.c", "int class;").fatcc("-c libx.so.1.init.c").ok();
     p.called("clang", "-cc1 -version").ok().says(&["LLVM version"]);
 }
 

@@ -141,6 +141,10 @@ fn uses_of_namespace_std_and_options_that_amds_library_takes() {
             "#include <type_traits>\nusing namespace std;\nstatic_assert(is_same<int, int>::value, \"\");",
             "",
         ),
+        (
+            "namespace std { template <class T> struct is_integral; }\nint n = std::is_integral<int>::value;",
+            "",
+        ),
         ("static_assert(warpSize == 64, \"\");", "-mwavefrontsize64"),
         ("", "-g -gsplit-dwarf -fsave-optimization-record -H -emit-llvm"),
     ] {

@@ -84,7 +84,7 @@ impl Assembly {
         };
         let references = host_object::references(&host).map_err(&in_host)?;
         let wants_fat_binary = !references.undefined.is_empty()
-            || host_object::has_section(&host, host_object::FATBIN_SECTION);
+            || host_object::section(&host, host_object::FATBIN_SECTION).is_some();
         let form = self.form.unwrap_or(match &codes[..] {
             _ if wants_fat_binary => Form::Hip,
             [only] if only.is_bitcode() && self.targets.is_empty() => Form::Ir,

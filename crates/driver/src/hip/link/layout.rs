@@ -37,7 +37,9 @@ pub(super) fn options(invocation: &Invocation, args: &[OsString]) -> Result<Vec<
             || word == "-r"
             || word == "--relocatable"
     };
-    if !takes_scripts(&link.program) || response::expand(link.args)?.iter().any(is_own_layout) {
+    // The new offload driver has a wrapper run the linker.
+    let linker = link.values("--linker-path=").last().map_or(&*link.program, Path::new);
+    if !takes_scripts(linker) || response::expand(link.args)?.iter().any(is_own_layout) {
         return Ok(Vec::new());
     }
     let script = cx.scratch_file("fatbin.ld", &SCRIPT.as_bytes().to_vec().into())?;

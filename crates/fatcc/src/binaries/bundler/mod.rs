@@ -48,7 +48,7 @@ struct Args {
     #[arg(long)]
     allow_missing_bundles: bool,
     /// The alignment of the entries of a binary bundle
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(..=1 << 30))]
+    #[arg(long, default_value_t = 1, value_parser = alignment)]
     bundle_align: u64,
     /// Compress the bundle, in format 2
     #[arg(long)]
@@ -104,7 +104,7 @@ pub fn run(args: Vec<OsString>) -> Result<()> {
     Ok(())
 }
 
-/// LLVM's tools take long options after one dash, values for switches, and hexadecimal numbers.
+/// LLVM's tools take long options after one dash, and values for switches.
 fn respelled(arg: OsString) -> Option<OsString> {
     let arg: OsString = match arg.as_bytes() {
         [b'-', b'a'..=b'z', _, ..] => ["-".as_ref(), &*arg].into_iter().collect(),
@@ -118,14 +118,18 @@ fn respelled(arg: OsString) -> Option<OsString> {
     let is_switch = Args::command()
         .get_arguments()
         .any(|option| option.get_long() == Some(name) && !option.get_action().takes_values());
-    let hexadecimal =
-        value.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
-    match (&*value.to_lowercase(), hexadecimal) {
-        ("true" | "1", _) if is_switch => Some(format!("--{name}").into()),
-        ("false" | "0", _) if is_switch => None,
-        (_, Some(number)) if name == "bundle-align" => Some(format!("--{name}={number}").into()),
+    match &*value.to_lowercase() {
+        "true" | "1" if is_switch => Some(format!("--{name}").into()),
+        "false" | "0" if is_switch => None,
         _ => Some(arg),
     }
+}
+
+fn alignment(text: &str) -> std::result::Result<u64, &'static str> {
+    let number = text
+        .strip_prefix("0x")
+        .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
+    number.ok().filter(|&number| number <= 1 << 30).ok_or("give a number of bytes, up to 1 GiB")
 }
 
 fn open(path: &Path) -> Result<Data> {
