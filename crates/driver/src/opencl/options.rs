@@ -37,6 +37,7 @@ pub(super) struct BuildOptions {
 pub(super) struct Language {
     pub options: Vec<OsString>,
     pub macros: Vec<OsString>,
+    pub is_cxx: bool,
     /// The extensions and features that a kernel may see.
     visible: BTreeSet<String>,
     version: Version,
@@ -166,8 +167,6 @@ impl BuildOptions {
         // A warning until clang 22, and in the compilers of OpenCL drivers.
         let is_strict = self.others.iter().any(|option| option == "-Werror");
         options.extend((!is_strict).then(|| "-Wno-error=incompatible-pointer-types".into()));
-        // The optimiser would have inlined a plain `inline` function, which has no definition of its own.
-        options.extend((!standard.contains('+')).then(|| "-fgnu89-inline".into()));
         let mut macros: Vec<OsString> =
             defined.iter().map(|name| joined("-D", format!("{name}=1"))).collect();
         macros.push(
@@ -179,7 +178,7 @@ impl BuildOptions {
         visible.extend(
             ["int64", "named_address_space_builtins"].map(|name| format!("__opencl_c_{name}")),
         );
-        Ok(Language { options, macros, visible, version })
+        Ok(Language { options, macros, is_cxx: standard.contains('+'), visible, version })
     }
 }
 

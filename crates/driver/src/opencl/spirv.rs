@@ -17,6 +17,16 @@ use crate::pass::{Compiled, Embedded, VirtualFile};
 use crate::toolchain;
 
 const PRELUDE: &str = "/fatcc/device.h";
+/// Inlines all that it can, without the passes that most often make what SPIR-V lacks.
+const INLINING: [&str; 7] = [
+    "-O2",
+    "-mllvm",
+    "-inline-threshold=100000",
+    "-mllvm",
+    "-replexitval=never",
+    "-fno-vectorize",
+    "-fno-slp-vectorize",
+];
 /// An OpenCL extension, the SPIR-V extension that it allows, and the first translator to know that.
 const EXTENSIONS: [(&str, &str, u32); 12] = [
     ("cl_ext_float_atomics", "SPV_EXT_shader_atomic_float_add", 15),
@@ -37,15 +47,15 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
     let Compile { options, source, .. } = compile;
     let language = options.language(device)?;
     let mut plain = words!["-Xclang", "-disable-llvm-passes"];
+    // The optimiser would have inlined a plain `inline` function, which has no definition of its own.
+    plain.extend((!language.is_cxx).then(|| "-fgnu89-inline".into()));
     // At -O0 clang would drop an `extern inline` function.
     if options.others.iter().any(|option| option == "-cl-opt-disable") {
         plain.extend(words!["-O1", "-fno-inline"]);
     }
     let mut compiled = attempt(compile, device, &language, plain)?;
     if compiled.output.is_err() && !has_source_errors(&compiled.messages) {
-        let gently =
-            words!["-O2", "-fno-vectorize", "-fno-slp-vectorize", "-mllvm", "-replexitval=never"];
-        compiled = attempt(compile, device, &language, gently)?;
+        compiled = attempt(compile, device, &language, INLINING.map(Into::into).into())?;
     }
     if let Err(Error::Reported(_)) = compiled.output
         && let missing @ [_, ..] = &language.missing_for(os(&compile.text()?))[..]

@@ -4,6 +4,7 @@
 //! __constant__` variable, say, or in which order functions in namespaces were defined. So the
 //! prefix is compiled twice, as text and through the new header, and must give the same bitcode.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use fatcc_engine::{Digest, Finished};
@@ -87,9 +88,21 @@ pub(super) fn objection(
 /// its own. That shows in no bitcode until a source calls the function with that use.
 fn declares_inline_device_variable(recipe: &Recipe) -> Result<bool> {
     let (main_file, folder) = recipe.main_file_holding(&recipe.prefix.text)?;
-    let cc1 = recipe.below.apply(&recipe.options()).with(main_file).with(words!["-E", "-P"]);
+    // The preprocessor cannot start from a precompiled header.
+    let cc1 = recipe.options().with(main_file).with(words!["-E"]);
     run(recipe.site, "look for inline variables", &cc1, &folder.join("text"))?;
-    Ok(std::fs::read(folder.join("text")).map_or(true, |text| has_inline_device_variable(&text)))
+    let Ok(text) = std::fs::read(folder.join("text")) else { return Ok(true) };
+    // Host code does not use the toolchain's own, such as `threadIdx.x`.
+    let toolchains: HashSet<_> = recipe.below.files().map(|file| file.path.bytes()).collect();
+    let mut is_projects = true;
+    let lines = text.split_inclusive(|&byte| byte == b'\n').filter(|line| {
+        let is_marker = line.starts_with(b"# ");
+        if let Some(file) = line.split(|&byte| byte == b'"').nth(1).filter(|_| is_marker) {
+            is_projects = !toolchains.contains(file);
+        }
+        is_projects && !is_marker
+    });
+    Ok(has_inline_device_variable(&lines.collect::<Vec<_>>().concat()))
 }
 
 /// The standard library has headers without a guard, which are written to be included again.

@@ -300,7 +300,7 @@ fn the_source_may_be_a_stream() {
 fn what_the_translator_takes_only_after_inlining() {
     let p = project("");
     for source in [
-        "static void sync(cl_mem_fence_flags flags) { barrier(flags); }
+        "inline void sync(cl_mem_fence_flags flags) { barrier(flags); }
         kernel void k(global uint *p, uint n) { uint sum = 0; for (uint i = 0; i < n; i++) sum += i; sync(CLK_LOCAL_MEM_FENCE); *p = sum; }",
         "float4 at(read_only image2d_t image, sampler_t how) { return read_imagef(image, how, (int2)(1)); }
         kernel void k(read_only image2d_t image, sampler_t how, global float4 *p) { *p = at(image, how); }",

@@ -263,6 +263,16 @@ fn hips_headers_are_precompiled_once_for_many_files_and_projects_macros() {
 }
 
 #[test]
+fn a_prefix_with_hips_and_the_librarys_headers_serves_both_sides() {
+    let p = Project::new();
+    p.write("shared.h", large("#pragma once\n#include <hip/hip_runtime.h>\n#include <vector>"));
+    settle(&p, "-O2 -std=c++17 --offload-arch=gfx906", "#include \"shared.h\"");
+    p.write("k.hip", "#include \"shared.h\"\nint last;");
+    p.same_as_clang("-O2 -std=c++17 --offload-arch=gfx906 k.hip")
+        .counts("hit, up to ./shared.h", 2);
+}
+
+#[test]
 fn warnings_about_annotated_macros_survive() {
     let p = Project::new();
     let header = "#pragma once\n#define OLD 1\n#pragma clang deprecated(OLD)\n";
