@@ -1,5 +1,6 @@
 use std::io;
 use std::num::NonZero;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -101,6 +102,26 @@ impl Engine {
     /// Waits for a slot, runs the job in it and collects what it prints.
     pub fn run(&self, job: &Job) -> io::Result<Finished> {
         self.slot().run(job)
+    }
+
+    /// Calls `first`, and if a core is idle, meanwhile starts `next`, which must do nothing until
+    /// its standard input ends. That takes a short job's start-up off a chain's time.
+    pub fn with_head_start<T>(
+        &self,
+        next: Job,
+        first: impl FnOnce() -> T,
+    ) -> (T, Option<Finished>) {
+        let Some(Ok((gate, pipe))) = self.slots.has_two_idle_cores().then(Lock::gate) else {
+            return (first(), None);
+        };
+        let next = Job { stdin: Some(format!("/dev/fd/{}", pipe.as_raw_fd()).into()), ..next };
+        std::thread::scope(|scope| {
+            let run = || self.span("job", || next.name.clone(), || next.capture());
+            let waiting = std::thread::Builder::new().spawn_scoped(scope, run);
+            let result = first();
+            drop(gate);
+            (result, waiting.ok().and_then(|thread| thread.join().ok()?.ok()))
+        })
     }
 
     /// Like [`run`](Self::run), but the job has this process's streams.

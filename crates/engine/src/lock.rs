@@ -4,6 +4,7 @@
 //! file behind, and is freed however its holder ends. A waiter connects to the name and wakes when
 //! the connection is dropped, so it can wait for whichever of several locks comes free first.
 
+use std::io::{self, PipeReader};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Mutex;
 
@@ -50,6 +51,14 @@ impl Lock {
             Attempt::Taken(lock) => Some(lock),
             Attempt::Busy(_) => None,
         }
+    }
+
+    /// A pipe that comes to its end when the lock is dropped.
+    pub(crate) fn gate() -> io::Result<(Self, PipeReader)> {
+        let mut sockets = locked(&SOCKETS);
+        let (reader, writer) = io::pipe()?;
+        sockets.push(writer.as_raw_fd());
+        Ok((Self { socket: Some(writer.into()) }, reader))
     }
 
     /// Waits for any one of these locks.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
-use crate::digest::Key;
+use crate::digest::{Digest, Key};
 use crate::engine::locked;
 use crate::lock::Lock;
 
@@ -178,10 +178,18 @@ impl Slots {
         self.token_reader.get_or_init(|| client.clone().into_helper_thread(receive).ok()).as_ref()
     }
 
+    /// Whether two processes could start at this moment.
+    pub fn has_two_idle_cores(&self) -> bool {
+        let idle = || self.core_locks().filter_map(Lock::try_take).take(2).collect::<Vec<_>>();
+        !self.has_jobserver() && self.limit > 1 && idle().len() == 2
+    }
+
+    fn core_locks(&self) -> impl Iterator<Item = Digest> {
+        (0..self.cores()).map(|core| Key::new("core").text(core.to_string()).finish())
+    }
+
     fn take_core(&self) -> Lock {
-        let cores: Vec<_> = (0..self.cores())
-            .map(|core| Key::new("core").text(core.to_string()).finish())
-            .collect();
+        let cores: Vec<_> = self.core_locks().collect();
         cores.iter().find_map(|&core| Lock::try_take(core)).unwrap_or_else(|| {
             // One waiter watches all the cores and the rest watch that one, which keeps a
             // large machine with many waiters quiet.

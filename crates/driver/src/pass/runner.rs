@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Artifact, Entry, Finished, Inputs, Recorder, Role, Unrecordable};
+use fatcc_engine::{Artifact, Entry, Finished, Inputs, Job, Recorder, Role, Unrecordable};
 
 use super::back_end::{BackEnd, Generated};
+use super::link::Link;
 use super::{Compiled, Embedded, PLACEHOLDER, Unit, VirtualFile, trust, virtual_files};
 use crate::bytes::{Word, replace, words};
 use crate::clang::{self, Cc1};
@@ -16,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::headers::{Dependency, Reading, Scan, SearchPath};
 use crate::pass::plan::Pass;
 use crate::precompiled::{BUILTINS, Site, Stack};
+
+const LINKED: &str = "linked";
 
 /// How an attempt can end without a result.
 pub(super) enum Stop {
@@ -174,8 +177,18 @@ impl<'a> Runner<'a> {
             false => ("compile", stack.apply(&self.cc1)),
         };
         let [first, listed] = ["first", "listed"].map(|name| folder.join(name));
-        let mut messages =
-            self.run_on_source(name, &command.with(clang::list_headers(&listed)), &first, stack)?;
+        let command = command.with(clang::list_headers(&listed));
+        let compile = || self.run_on_source(name, &command, &first, stack);
+        // Someone waits for a kernel from memory, which has no other passes to fill the cores.
+        let (messages, linked) = match &self.pass.link {
+            Some(link) if !splits && !self.virtual_files.is_empty() && !cx.echo => {
+                // LLVM's tools read a response file before anything else.
+                let args = [self.link_args(link, &first), words!["@/dev/stdin"]].concat();
+                cx.engine.with_head_start(self.job(&link.name(), link.program(), args)?, compile)
+            }
+            _ => (compile(), None),
+        };
+        let mut messages = messages?;
 
         let mut files = stack.other_files(depfile::parse(&fs_err::read(listed)?));
         let is_virtual = |path: &Path| {
@@ -200,6 +213,8 @@ impl<'a> Runner<'a> {
             let named_files = named_files.as_deref().ok();
             BackEnd { runner: self, stack, reading: &reading, named_files, bitcode: &first }
                 .generate(&mut messages)?
+        } else if linked.is_some_and(|link| link.status.success() && link.stderr.is_empty()) {
+            Generated::from(Artifact::open(first.with_extension(LINKED))?)
         } else {
             Generated::from(self.link(first, &mut messages)?)
         };
@@ -252,13 +267,17 @@ impl<'a> Runner<'a> {
         Ok([Arc::new(own), named_files].into_iter().chain(stack.inputs.iter().cloned()).collect())
     }
 
-    pub fn link(&self, object: PathBuf, messages: &mut Vec<u8>) -> Attempt<Artifact> {
-        let Some(link) = &self.pass.link else { return Ok(Artifact::open(object)?) };
-        let output = object.with_extension("linked");
-        let mut args = link.args(&[&object], &output);
+    fn link_args(&self, link: &Link, object: &Path) -> Vec<OsString> {
+        let mut args = link.args(&[object], &object.with_extension(LINKED));
         // For one object, starting threads takes longer than they save.
         args.extend(self.cc1.has("-emit-obj").then(|| "--threads=1".into()));
-        let finished = self.run_tool(&link.name(), link.program(), args)?;
+        args
+    }
+
+    pub fn link(&self, object: PathBuf, messages: &mut Vec<u8>) -> Attempt<Artifact> {
+        let Some(link) = &self.pass.link else { return Ok(Artifact::open(object)?) };
+        let finished =
+            self.run_tool(&link.name(), link.program(), self.link_args(link, &object))?;
         let name = format!(
             "{}-{}.o",
             self.cc1.input().file_stem().unwrap_or_default().display(),
@@ -269,7 +288,7 @@ impl<'a> Runner<'a> {
             &format!("{}, for {},", link.name(), self.subject),
             finished.status,
         ) {
-            Ok(()) => Ok(Artifact::open(output)?),
+            Ok(()) => Ok(Artifact::open(object.with_extension(LINKED))?),
             Err(error) => Err(Stop::Failed(std::mem::take(messages), error)),
         }
     }
@@ -294,8 +313,11 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run_tool(&self, name: &str, program: &Path, args: Vec<OsString>) -> Result<Finished> {
-        let mut job = clang::job(self.unit.cx, format!("{}: {name}", self.subject), program, args)?;
-        job.stdin = self.unit.stdin.map(|copy| copy.path().to_owned());
-        Ok(self.unit.cx.engine.run(&job)?)
+        Ok(self.unit.cx.engine.run(&self.job(name, program, args)?)?)
+    }
+
+    fn job(&self, name: &str, program: &Path, args: Vec<OsString>) -> Result<Job> {
+        let job = clang::job(self.unit.cx, format!("{}: {name}", self.subject), program, args)?;
+        Ok(Job { stdin: self.unit.stdin.map(|copy| copy.path().to_owned()), ..job })
     }
 }

@@ -316,3 +316,16 @@ fn what_the_translator_takes_only_after_inlining() {
     p.fatcc("opencl k.spv -o k.cl").fails(&["k.spv"]);
     assert!(p.has("k.cl") && !p.has("k.spv"));
 }
+
+#[test]
+fn a_translator_that_starts_early_gives_the_same_module() {
+    let p = project(ORDINARY);
+    for clang in clangs() {
+        let module = |jobs: &str| {
+            let command = p.fatcc("opencl k.cl").env("FATCC_CLANG", &clang).env("FATCC_CACHE", "0");
+            command.env("FATCC_JOBS", jobs).ok();
+            p.read("k.spv")
+        };
+        assert!(module("1") == module("2"));
+    }
+}
