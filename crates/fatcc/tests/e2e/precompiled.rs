@@ -23,6 +23,7 @@ fn settle(p: &Project, options: &str, main: &str) -> String {
             let lines = run.stderr.lines().filter(|line| {
                 !line.starts_with("fatcc:")
                     && !line.contains("from <built-in>")
+                    && !line.starts_with("<scratch space>")
                     && kept.iter().any(|mark| line.contains(mark))
             });
             lines.map(str::to_owned).collect()
