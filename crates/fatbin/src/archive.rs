@@ -51,7 +51,7 @@ pub fn read(archive: &Data) -> Result<Vec<Member>> {
 pub fn rewrite(archive: &Data, mut contents: impl FnMut(&Member) -> Result<Data>) -> Result<Data> {
     let (members, index) = read_with_index(archive)?;
     let mut known: HashMap<u64, Vec<Vec<u8>>> = HashMap::new();
-    for (header, symbol) in index.entries() {
+    for (header, symbol) in index.headers().zip(index.names()) {
         known.entry(header).or_default().push(symbol.to_vec());
     }
     let describe = |member: &Member| {
@@ -69,13 +69,17 @@ struct Index {
 }
 
 impl Index {
-    /// Each symbol, after the offset of its member's header.
-    fn entries(&self) -> impl Iterator<Item = (u64, &[u8])> {
+    /// For each symbol, the offset of its member's header.
+    fn headers(&self) -> impl ExactSizeIterator<Item = u64> {
         let mut numbers = (self.table.chunks_exact(self.width))
             .map(|bytes| bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)));
-        let count = (numbers.next().unwrap_or(0) as usize).min(numbers.len());
-        let names = self.table.get((count + 1) * self.width..).unwrap_or_default();
-        numbers.take(count).zip(names.split(|&byte| byte == 0))
+        let count = numbers.next().unwrap_or(0);
+        numbers.take(count as usize)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &[u8]> {
+        let names = self.table.get((self.headers().len() + 1) * self.width..);
+        names.unwrap_or_default().split(|&byte| byte == 0)
     }
 }
 
@@ -133,7 +137,7 @@ fn read_with_index(archive: &Data) -> Result<(Vec<Member>, Index)> {
             members.push(Member { name, stored, header: start });
         }
     }
-    if index.entries().any(|(header, _)| header >= archive.len()) {
+    if index.headers().any(|header| header >= archive.len()) {
         return malformed("the archive's index names a member past the end: it is truncated");
     }
     Ok((members, index))

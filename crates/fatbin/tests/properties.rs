@@ -196,3 +196,11 @@ proptest! {
         prop_assert!(mended.len() <= module.len() && fatbin::spirv::read(&mended).is_ok());
     }
 }
+
+#[test]
+fn every_offset_of_an_archives_index_is_checked_even_without_its_name() {
+    let header = format!("!<arch>\n{:<48}{:<10}`\n", "/", 12);
+    let table = [2u32, 8, 9999].map(u32::to_be_bytes).concat();
+    let error = fatbin::archive::read(&[header.as_bytes(), &table].concat().into()).unwrap_err();
+    assert!(error.to_string().contains("past the end"), "{error}");
+}
