@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use toml::Value;
 
+use crate::bytes::joined;
 use crate::error::{Error, Result};
 
 const LARGEST: u64 = 1 << 20;
@@ -97,19 +98,21 @@ fn parse(text: &str, folder: &Path) -> std::result::Result<Variables, String> {
                 return Err(format!("`{key}` is not a setting"));
             }
             Some((rest, home)) => home.join(rest).into(),
-            None if PATH_KEYS.contains(&&*key) && !text.is_empty() => folder.join(text).into(),
-            None if key == "clang" && text.contains('/') => folder.join(text).into(),
-            None => match text
-                .strip_prefix("unix:")
-                .filter(|socket| key == "remote" && !socket.is_empty())
-            {
-                Some(socket) => crate::bytes::joined("unix:", folder.join(socket)),
-                None => text.into(),
-            },
+            None => from_folder(folder, &key, text),
         };
         Ok((format!("FATCC_{}", key.to_ascii_uppercase()), value))
     };
     table.into_iter().map(variable).collect()
+}
+
+/// The value, with any path in it starting from `folder`.
+fn from_folder(folder: &Path, key: &str, text: String) -> OsString {
+    match (key, text.strip_prefix("unix:")) {
+        ("remote", Some(socket)) if !socket.is_empty() => joined("unix:", folder.join(socket)),
+        ("clang", _) if text.contains('/') => folder.join(text).into(),
+        _ if PATH_KEYS.contains(&key) && !text.is_empty() => folder.join(text).into(),
+        _ => text.into(),
+    }
 }
 
 fn scalar(value: &Value) -> Option<String> {

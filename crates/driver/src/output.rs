@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use fatbin::Data;
 use fatcc_engine::Stamp;
 
 use crate::error::{Error, Result};
@@ -36,5 +37,12 @@ pub(crate) fn check_output<'a>(
 pub(crate) fn remove_old_output(output: &Path) {
     if output != Path::new("-") && output.symlink_metadata().is_ok_and(|status| status.is_file()) {
         let _ = std::fs::remove_file(output);
+    }
+}
+
+/// The same, where anything but a result may be a source that was named as the output by mistake.
+pub(crate) fn remove_old_result(output: &Path, is_result: impl FnOnce(Data) -> bool) {
+    if output.is_file() && Data::open(output).is_ok_and(is_result) {
+        remove_old_output(output);
     }
 }

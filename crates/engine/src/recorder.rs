@@ -59,6 +59,7 @@ impl<'a> Recorder<'a> {
 
     /// Like [`read`](Self::read), for a file that the caller has hashed since the epoch settled.
     pub fn known(&mut self, path: &Path, role: Role, digest: Digest) -> Result<(), Unrecordable> {
+        self.check_unmoved(split(path.as_os_str()).0)?;
         let Some(stamp) = self.unchanged_file(path)? else {
             return Err(Unrecordable::changed(path));
         };
@@ -108,7 +109,6 @@ impl<'a> Recorder<'a> {
 
     /// The stamp of the file at `path`, or `None` if there is no file.
     fn unchanged_file(&mut self, path: &Path) -> Result<Option<Stamp>, Unrecordable> {
-        self.check_unmoved(split(path.as_os_str()).0)?;
         let Ok(entry) = fs::symlink_metadata(path) else { return Ok(None) };
         let status = if entry.is_symlink() { fs::metadata(path).ok() } else { Some(entry.clone()) };
         let Some(status) = status.filter(|status| !status.is_dir()) else { return Ok(None) };

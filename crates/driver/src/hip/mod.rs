@@ -19,7 +19,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
-use fatbin::{Data, archive};
+use fatbin::archive;
 use fatcc_engine::{Sharing, in_order, write_output};
 
 pub(crate) use self::assemble::link_code;
@@ -30,7 +30,7 @@ use crate::args::{Input, Mode, Request};
 use crate::bytes::Word;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::output::{check_output, remove_old_output};
+use crate::output::{check_output, remove_old_result};
 use crate::persona::Persona;
 use crate::settings::Settings;
 use crate::toolchain::{STARTED_BY_FATCC, Toolchain};
@@ -130,12 +130,8 @@ fn run(invocation: &Invocation) -> Result<()> {
         .map(|input| input.is_gpu_source().then(|| objects.next()).flatten().flatten());
     let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
     let linked = result.and_then(|()| link::run(invocation, replacements.collect(), output));
-    // Anything but the result of an earlier link may be a source that was named by mistake.
-    let is_old_result = || {
-        Data::open(output).is_ok_and(|old| old.starts_with(b"\x7fELF") || archive::is_archive(&old))
-    };
-    if linked.is_err() && !request.dry_run && output.is_file() && is_old_result() {
-        remove_old_output(output);
+    if linked.is_err() && !request.dry_run {
+        remove_old_result(output, |old| old.starts_with(b"\x7fELF") || archive::is_archive(&old));
     }
     linked
 }

@@ -21,7 +21,7 @@ use crate::bytes::{Word, joined, words};
 use crate::clang::{self, Class, DryRun};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::output::{check_output, remove_old_output};
+use crate::output::{check_output, remove_old_output, remove_old_result};
 use crate::pass::plan::{Pass, Plan};
 use crate::pass::{self, Compiled, Embedded, Failures, Unit};
 use crate::persona::Persona;
@@ -63,13 +63,9 @@ pub fn compile_opencl(request: &OpenCl, settings: &Settings, sharing: Sharing) -
         if let DeviceChoice::File(path) = &request.device { Some(&**path) } else { None };
     check_output(&request.output, [&*request.source].into_iter().chain(device_file))?;
     let cx = Context::new(settings, sharing, None, None);
-    // Anything but an earlier result may be a source, with the two names swapped by mistake.
     let is_result = |old: Data| Kind::of(&old) != Kind::Other || old.starts_with(bundle::MAGIC);
-    let stream = copy_of_stream(&cx, &request.source).inspect_err(|_| {
-        if request.output.is_file() && Data::open(&request.output).is_ok_and(is_result) {
-            remove_old_output(&request.output);
-        }
-    })?;
+    let stream = copy_of_stream(&cx, &request.source)
+        .inspect_err(|_| remove_old_result(&request.output, is_result))?;
     let result = request
         .run(&cx, stream)
         .and_then(|data| Ok(write_output(&request.output, |file| data.write_to(file))?));
@@ -94,7 +90,7 @@ impl OpenCl {
         let options = BuildOptions::parse(self.options.clone())?;
         let compile = Compile { cx, source: &self.source, stream, options };
         match &self.product {
-            Product::Binary => self.build_with_driver(&compile, &self.options),
+            Product::Binary => self.build_with_driver(&compile),
             Product::ForAmd(targets) => compile.for_amd(targets),
             Product::SpirV => {
                 let compiled = spirv::compile(&compile, &self.device(&compile)?)?;
@@ -132,7 +128,7 @@ impl OpenCl {
         Ok(device)
     }
 
-    fn build_with_driver(&self, compile: &Compile, words: &[OsString]) -> Result<Data> {
+    fn build_with_driver(&self, compile: &Compile) -> Result<Data> {
         let device = match &self.device {
             DeviceChoice::Default => live::choose("")?,
             DeviceChoice::File(path) => live::choose(Facts::read(path)?.get("CL_DEVICE_NAME")?)?,
@@ -140,7 +136,7 @@ impl OpenCl {
         };
         // The driver gets text, so it does not know where the source's own headers are.
         let words =
-            [words.to_vec(), words!["-I", crate::headers::folder_of(&self.source)]].concat();
+            [self.options.clone(), words!["-I", crate::headers::folder_of(&self.source)]].concat();
         let quoted = |word: &OsString| match (word.bytes().contains(&b' '), word.around(b'=')) {
             (false, _) => word.bytes().to_vec(),
             (true, Some((name, value))) if !value.begins("\"") => {

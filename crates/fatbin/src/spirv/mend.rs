@@ -11,8 +11,7 @@ use crate::error::Result;
 pub fn mend(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut module = instructions(bytes)?;
     specialise_composites(&mut module);
-    export_definitions(&mut module);
-    module.retain(|instruction| !has_private_linkage(instruction));
+    correct_linkage(&mut module);
     let wide = wide_integers(&module);
     for part in module.split_mut(|instruction| instruction.op() == Some(Op::FunctionEnd)) {
         if let Some(entry) = part.iter().position(is_label) {
@@ -64,15 +63,9 @@ fn drop_misplaced_hints(module: &mut Vec<Instruction>) {
     });
 }
 
-/// The translator gives its own helper functions a linkage that only it knows. None means the same.
-fn has_private_linkage(instruction: &Instruction) -> bool {
-    instruction.op() == Some(Op::Decorate)
-        && matches!(instruction.operands[..], [_, decoration, .., linkage]
-            if decoration == Decoration::LinkageAttributes as u32 && LinkageType::from_u32(linkage).is_none())
-}
-
-/// An `extern inline` function comes out as an import with a body.
-fn export_definitions(module: &mut [Instruction]) {
+/// An `extern inline` function comes out as an import with a body. The translator's own helper
+/// functions get a linkage that only it knows, which means the same as none.
+fn correct_linkage(module: &mut Vec<Instruction>) {
     let mut defined = HashSet::new();
     let mut function = None;
     for instruction in module.iter() {
@@ -82,15 +75,17 @@ fn export_definitions(module: &mut [Instruction]) {
             _ => {}
         }
     }
-    for instruction in module.iter_mut().filter(|found| found.op() == Some(Op::Decorate)) {
-        if let [id, decoration, .., linkage] = &mut instruction.operands[..]
-            && *decoration == Decoration::LinkageAttributes as u32
-            && *linkage == LinkageType::Import as u32
-            && defined.contains(id)
+    module.retain_mut(|instruction| match (instruction.op(), &mut instruction.operands[..]) {
+        (Some(Op::Decorate), [id, decoration, .., linkage])
+            if *decoration == Decoration::LinkageAttributes as u32 =>
         {
-            *linkage = LinkageType::Export as u32;
+            if *linkage == LinkageType::Import as u32 && defined.contains(id) {
+                *linkage = LinkageType::Export as u32;
+            }
+            LinkageType::from_u32(*linkage).is_some()
         }
-    }
+        _ => true,
+    });
 }
 
 /// A block must come after those that dominate it, which `goto` can upset. It does so if it comes

@@ -115,12 +115,14 @@ fn respelled(arg: OsString) -> Option<OsString> {
     else {
         return Some(arg);
     };
-    let is_switch = Args::command()
-        .get_arguments()
-        .any(|option| option.get_long() == Some(name) && !option.get_action().takes_values());
+    let is_switch = || {
+        Args::command()
+            .get_arguments()
+            .any(|option| option.get_long() == Some(name) && !option.get_action().takes_values())
+    };
     match &*value.to_lowercase() {
-        "true" | "1" if is_switch => Some(format!("--{name}").into()),
-        "false" | "0" if is_switch => None,
+        "true" | "1" if is_switch() => Some(format!("--{name}").into()),
+        "false" | "0" if is_switch() => None,
         _ => Some(arg),
     }
 }
