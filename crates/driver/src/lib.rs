@@ -18,7 +18,6 @@ mod output;
 mod pass;
 mod persona;
 mod platform;
-mod precompiled;
 mod prefix_map;
 pub mod rtc;
 mod settings;

@@ -65,11 +65,6 @@ pub(crate) fn merge(passes: &[(&str, &[u8])]) -> Vec<u8> {
     text
 }
 
-/// How many messages `text` holds.
-pub(crate) fn count(text: &[u8]) -> usize {
-    split(text).len()
-}
-
 fn split(text: &[u8]) -> Vec<Message> {
     let mut messages: Vec<Message> = Vec::new();
     let mut include_stack = Vec::new();
@@ -138,7 +133,7 @@ mod tests {
             let said: String = texts.iter().map(|text| format!("k.hip:1:1: {WARNING}{text}\n  code\n")).collect();
             let merged = merge(&vec![("gfx90a", said.as_bytes()); passes]);
             prop_assert_eq!(&merged, &merge(&[("host", said.as_bytes())]));
-            prop_assert!(merged.starts_with(said.as_bytes()) && count(&merged) == texts.len());
+            prop_assert!(merged.starts_with(said.as_bytes()) && split(&merged).len() == texts.len());
         }
 
         #[test]

@@ -92,7 +92,7 @@ impl Settings {
         let remedy = "set FATCC_CACHE_DIR to a folder that only you can write to";
         let folder =
             self.cache_folder.as_ref().ok_or_else(|| Error::user("HOME is not set", remedy))?;
-        Store::open(folder, self.cache_size).map_err(|error| {
+        Store::open(folder, self.cache_size, env!("FATCC_EDITION")).map_err(|error| {
             Error::user(
                 format!("the cache in {} cannot be used: {error}", folder.display()),
                 remedy,

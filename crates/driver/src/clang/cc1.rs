@@ -36,11 +36,6 @@ impl Cc1Option {
         }
     }
 
-    /// The name that a `-D` or `-U` defines or removes.
-    pub fn macro_name(&self) -> &[u8] {
-        self.value().bytes().split(|byte| b"=(".contains(byte)).next().unwrap_or_default()
-    }
-
     fn records_command(&self) -> bool {
         self.name == "-record-command-line" || self.name == "-dwarf-debug-flags"
     }
@@ -185,27 +180,12 @@ impl Cc1 {
             .or_else(|| self.options.iter().find(|option| option.has_unknown_file()))
     }
 
-    /// Whether the input is the user's text, and not the result of an earlier step.
-    pub fn reads_source(&self) -> bool {
-        self.language == "hip" || self.language == "cuda"
-    }
-
     pub fn is_device(&self) -> bool {
         self.has("-fcuda-is-device")
     }
 
     pub fn is_optimised(&self) -> bool {
         self.find("-O").is_some_and(|level| level.name != "-O0")
-    }
-
-    /// A precompiled header changes the order of functions and the unused debug entries. This says
-    /// whether that can show in the output.
-    pub fn shows_precompiling(&self) -> bool {
-        !self.is_optimised() || self.has_debug_info() || self.has("-fgpu-rdc")
-    }
-
-    pub fn has_debug_info(&self) -> bool {
-        self.find("-debug-info-kind=").is_some()
     }
 
     /// Every existing file that an option names. Whether clang reads it is not known for all

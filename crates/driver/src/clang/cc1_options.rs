@@ -37,8 +37,8 @@ pub(crate) enum SearchKind {
 pub(crate) enum Effect {
     /// It reads or writes something that the cache cannot follow, so clang does the whole job.
     Unsupported,
-    /// A precompiled header does not carry the state that it needs.
-    NoPrecompiling,
+    /// It adds code that may hold the names of files, or their hashes.
+    Instruments,
     /// It is a language option that steers the back end, and clang ignores language options when
     /// its input is bitcode.
     BackEndNeedsSource,
@@ -62,8 +62,7 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
     (Search(SearchKind::System), &[], &["-isystem", "-cxx-isystem"]),
     (Search(SearchKind::Toolchain), &[], &["-internal-isystem", "-internal-externc-isystem"]),
     (Search(SearchKind::After), &[], &["-idirafter"]),
-    (ForcedInclude, &[], &["-include"]),
-    (ForcedInclude, &[NoPrecompiling], &["-imacros"]),
+    (ForcedInclude, &[], &["-include", "-imacros"]),
     (Library, &[], &["-mlink-builtin-bitcode", "-mlink-bitcode-file"]),
     (HipOnly, &[], &["--gpu-max-threads-per-block*", "-fgpu-allow-device-init"]),
     (FatBinary, &[], &["-fcuda-include-gpubinary"]),
@@ -85,22 +84,17 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
         // Code that could do anything.
         "-load", "-plugin*", "-add-plugin", "-fpass-plugin*", "-fthinlto-index*",
     ]),
-    (Other, &[NoPrecompiling, BackEndNeedsSource, NeedsRealFatBinary], &[
+    (Other, &[Instruments, BackEndNeedsSource, NeedsRealFatBinary], &[
         "-fsanitize*", "-fprofile*", "-fmemory-profile*", "-fcoverage-mapping", "-fembed-*", "-fxray*",
         "-fopenmp-targets*", "--hipstdpar*", "--offload-new-driver", "-ffat-lto-objects",
     ]),
-    (Other, &[NoPrecompiling, BackEndNeedsSource], &["-fopenmp*"]),
+    (Other, &[Instruments, BackEndNeedsSource], &["-fopenmp*"]),
     (Other, &[NeedsRealFatBinary], &["-mcmodel*", "-mlarge-data-threshold*"]),
     (Other, &[BackEndNeedsSource], &[
         "-ffp-contract=fast", "-ffast-math", "-funsafe-math-optimizations", "-menable-unsafe-fp-math",
         "-ffinite-math-only", "-menable-no-*", "-fno-signed-zeros", "-fapprox-func", "-mreassociate",
         "-freciprocal-math", "-cl-*", "-mthread-model", "-mlink-builtin-bitcode-postopt", "-flto*", "-R*",
         "-disable-llvm-passes", "-disable-llvm-optzns",
-    ]),
-    (Other, &[NoPrecompiling], &[
-        "-debug-info-macro", "-fms-extensions", "-femit-all-decls", "-fkeep-*", "-fdelayed-template-parsing", "-fgpu-defer-diag",
-        "-foffload-implicit-host-device-templates", "-fpch-*", "-fdiagnostics-show-note-include-stack",
-        "-fno-eliminate-unused-debug-types", "-debug-info-kind=unused-types",
     ]),
 ];
 

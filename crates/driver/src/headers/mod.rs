@@ -1,14 +1,11 @@
 //! Which files a compile read, and which it would have read had they existed.
 
-mod declarations;
 mod lexer;
 mod reading;
 mod scan;
 mod search;
 mod sources;
 
-pub(crate) use self::declarations::{classes_with_definitions, has_inline_device_variable};
 pub(crate) use self::reading::{Dependency, Reading};
-pub(crate) use self::scan::{Include, Lead, Scan};
 pub(crate) use self::search::{SearchPath, folder_of};
-pub(crate) use self::sources::{Sources, has_word};
+pub(crate) use self::sources::Sources;

@@ -15,31 +15,14 @@ const BACK_END_WARNINGS: [&str; 6] = [
     "-Wsource-mgr",
 ];
 
-const FLEETING_PRAGMAS: [&str; 4] =
-    ["redefine_extname", "clang deprecated", "clang restrict_expansion", "clang final"];
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Include {
     pub name: OsString,
     pub quoted: bool,
 }
 
-/// A directive that comes before everything else in its file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Lead {
-    Include(Include),
-    /// `#define` of a plain name, or `#undef`.
-    Macro {
-        name: Vec<u8>,
-        line: Vec<u8>,
-    },
-    /// `#ifndef NAME` and `#define NAME`.
-    Guard(Vec<u8>),
-}
-
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scan {
-    pub lead: Vec<Lead>,
     /// Every header that an `#include` or a `__has_include` names.
     pub includes: Vec<Include>,
     /// `#include MACRO`
@@ -53,18 +36,6 @@ pub(crate) struct Scan {
     /// `.incbin` or `.include`, whose file the back end reads.
     pub assembler_reads_files: bool,
     pub reads_clock: bool,
-    /// A macro whose value would be another in a precompiled header.
-    pub asks_about_main_file: bool,
-    /// A condition that depends on the GPU's features, and names no macro for them.
-    pub asks_about_gpu: bool,
-    /// The kind and the macro of each `#pragma clang deprecated`, `restrict_expansion` or `final`.
-    pub annotations: Vec<(String, Vec<u8>)>,
-    /// A pragma that a precompiled header forgets, and that is not among `annotations`.
-    pub has_fleeting_pragma: bool,
-    /// `push_macro` less `pop_macro`. A precompiled header loses that stack.
-    pub pushed_macros: i32,
-    /// Likewise for `diagnostic push` and `diagnostic pop`.
-    pub pushed_diagnostics: i32,
     /// It names a warning that the back end gives, so a pragma may turn that on or off.
     pub steers_back_end: bool,
 }
@@ -72,11 +43,8 @@ pub(crate) struct Scan {
 impl Scan {
     pub fn of(text: &[u8]) -> Self {
         let text = logical_lines(text);
-        let mut scanner = Scanner {
-            lexer: Lexer { text: &text, position: 0 },
-            scan: Scan::default(),
-            leading: true,
-        };
+        let mut scanner =
+            Scanner { lexer: Lexer { text: &text, position: 0 }, scan: Scan::default() };
         scanner.file();
         if contains(&text, "??=") || contains(&text, "??/\n") {
             scanner.scan.opaque = Some("has trigraphs");
@@ -88,7 +56,6 @@ impl Scan {
 struct Scanner<'a> {
     lexer: Lexer<'a>,
     scan: Scan,
-    leading: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -98,7 +65,6 @@ impl<'a> Scanner<'a> {
                 Token::EndOfLine => {}
                 Token::Hash => self.directive(),
                 _ => {
-                    self.leading = false;
                     self.note(first);
                     while self.next_in_line().is_some() {}
                 }
@@ -127,9 +93,6 @@ impl<'a> Scanner<'a> {
             Token::Identifier(b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__") => {
                 scan.reads_clock = true
             }
-            Token::Identifier(b"__BASE_FILE__" | b"__INCLUDE_LEVEL__") => {
-                scan.asks_about_main_file = true
-            }
             Token::Identifier(
                 b"__has_inc" | b"_has_include" | b"__TIME" | b"TIME__" | b"__DATE" | b"DATE__",
             ) => scan.opaque = Some(PASTES),
@@ -137,20 +100,11 @@ impl<'a> Scanner<'a> {
             Token::Identifier(b"__has_") if self.lexer.peek() != Some(Token::Hash) => {
                 scan.opaque = Some(PASTES)
             }
-            Token::Identifier(b"redefine_extname") => scan.has_fleeting_pragma = true,
             Token::Identifier(b"incbin" | b"INCBIN") => scan.assembler_reads_files = true,
-            Token::Identifier(b"push_macro") => scan.pushed_macros += 1,
-            Token::Identifier(b"pop_macro") => scan.pushed_macros -= 1,
             Token::Literal(text) if text.len() > 8 => {
                 scan.assembler_reads_files |= text.windows(7).any(|part| {
                     part.eq_ignore_ascii_case(b".incbin") || part.eq_ignore_ascii_case(b".includ")
                 });
-                scan.has_fleeting_pragma |=
-                    FLEETING_PRAGMAS.iter().any(|name| contains(text, name));
-                scan.pushed_macros += i32::from(contains(text, "push_macro"))
-                    - i32::from(contains(text, "pop_macro"));
-                scan.pushed_diagnostics += i32::from(contains(text, "diagnostic push"))
-                    - i32::from(contains(text, "diagnostic pop"));
                 scan.steers_back_end |= contains(text, "-W")
                     && BACK_END_WARNINGS.iter().any(|name| contains(text, name));
             }
@@ -159,19 +113,12 @@ impl<'a> Scanner<'a> {
     }
 
     fn directive(&mut self) {
-        let start = self.lexer.position;
-        let was_leading = std::mem::take(&mut self.leading);
-        let mut lead = None;
         match self.identifier() {
-            kind @ (b"include" | b"include_next" | b"import" | b"__include_macros") => {
-                match self.header_name() {
-                    Some(include) => lead = (kind == b"include").then_some(Lead::Include(include)),
-                    None => self.scan.computes_includes = true,
-                }
+            b"include" | b"include_next" | b"import" | b"__include_macros" => {
+                self.scan.computes_includes |= self.header_name().is_none()
             }
             b"embed" => self.scan.opaque = Some("uses #embed"),
             b"if" | b"elif" => self.expression(None),
-            b"ifndef" if was_leading => lead = self.guard(),
             b"define" | b"undef" => {
                 let name = self.identifier();
                 let has_parameters = self.lexer.text.get(self.lexer.position) == Some(&b'(');
@@ -179,22 +126,8 @@ impl<'a> Scanner<'a> {
                     self.scan.macros.push(name.into());
                 }
                 self.expression(Some(Definition { name, has_parameters }));
-                let line = || [b"#", &self.lexer.text[start..self.lexer.position]].concat();
-                lead = (was_leading && !has_parameters)
-                    .then(|| Lead::Macro { name: name.to_vec(), line: line() });
             }
             b"pragma" => match [self.identifier(), self.identifier()] {
-                [b"once", _] => self.leading = was_leading,
-                [b"GCC" | b"clang", b"diagnostic"] => {
-                    let action = self.identifier();
-                    self.scan.pushed_diagnostics +=
-                        i32::from(action == b"push") - i32::from(action == b"pop");
-                }
-                [b"clang", kind @ (b"deprecated" | b"restrict_expansion" | b"final")] => {
-                    self.next_in_line();
-                    let name = self.identifier().to_vec();
-                    self.scan.annotations.push((String::from_utf8_lossy(kind).into(), name));
-                }
                 [b"GCC" | b"clang", b"dependency"] | [b"include_alias", _] => {
                     self.scan.opaque = Some("has a pragma that names a file")
                 }
@@ -203,10 +136,6 @@ impl<'a> Scanner<'a> {
             _ => {}
         }
         while self.next_in_line().is_some() {}
-        if was_leading && let Some(lead) = lead {
-            self.scan.lead.push(lead);
-            self.leading = true;
-        }
     }
 
     fn header_name(&mut self) -> Option<Include> {
@@ -216,28 +145,11 @@ impl<'a> Scanner<'a> {
         Some(include)
     }
 
-    /// After `#ifndef`: takes `NAME`, `#define NAME` if that is what follows.
-    fn guard(&mut self) -> Option<Lead> {
-        let name = self.identifier();
-        let mut ahead = self.lexer.clone();
-        let mut tokens = ahead.by_ref().skip_while(|&token| token == Token::EndOfLine);
-        let expected = [Token::Hash, Token::Identifier(b"define"), Token::Identifier(name)];
-        expected.iter().all(|&token| tokens.next() == Some(token)).then_some(())?;
-        self.lexer = ahead;
-        self.expression(Some(Definition { name, has_parameters: false }));
-        Some(Lead::Guard(name.to_vec()))
-    }
-
     /// The rest of an `#if`, or of a `#define`.
     fn expression(&mut self, definition: Option<Definition>) {
         let mut after_defined = false;
         while let Some(token) = self.next_in_line() {
             match token {
-                Token::Identifier(name)
-                    if definition.is_none() && name.starts_with(b"__builtin_amdgcn") =>
-                {
-                    self.scan.asks_about_gpu = true
-                }
                 Token::Identifier(b"__has_embed") if !after_defined => {
                     self.scan.opaque = Some("uses __has_embed")
                 }

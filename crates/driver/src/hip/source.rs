@@ -14,8 +14,8 @@ use crate::bytes::{Word, os, replace};
 use crate::clang::{self, Cc1, DryRun, Listing};
 use crate::error::{Error, Result};
 use crate::output::remove_old_output;
+use crate::pass::Unit;
 use crate::pass::plan::{Declined, Plan};
-use crate::pass::{Failures, Unit};
 
 pub(super) struct Source<'a> {
     invocation: &'a Invocation<'a>,
@@ -66,7 +66,7 @@ impl<'a> Source<'a> {
 
     /// Does all that prints nothing, and so can go on beside other sources.
     pub fn start(&self) -> Result<Progress> {
-        let Invocation { cx, request, toolchain, .. } = self.invocation;
+        let Invocation { cx, request, .. } = self.invocation;
         let DryRun { plan, tools } = match self.plan()? {
             Ok(planned) => planned,
             Err(reason) => return Ok(Progress::LeftToClang(reason)),
@@ -78,10 +78,8 @@ impl<'a> Source<'a> {
         let unit = Unit {
             cx,
             tools,
-            hip_root: toolchain.hip_root().or(plan.hip_root.as_deref().map(Path::new)),
             stdin: self.stdin.as_ref(),
             wants_dependencies: request.dependencies.wanted,
-            failures: &Failures::default(),
         };
         let mut package = package::build(unit, &plan, request.compression());
         // clang's driver would give standard input to its first pass alone.

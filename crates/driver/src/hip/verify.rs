@@ -6,16 +6,16 @@ use std::path::Path;
 
 use fatbin::kernel::Kind;
 use fatbin::{Data, compare, scan};
-use fatcc_engine::{Artifact, Environment, Job};
+use fatcc_engine::{Environment, Job};
 
 use super::invocation::Invocation;
 use super::package::Package;
 use crate::bytes::{contains, words};
-use crate::clang::{self, Class};
+use crate::clang;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::messages::without_colour;
-use crate::pass::plan::{Pass, Plan};
+use crate::pass::plan::Plan;
 
 const MOST_SHOWN: usize = 12;
 const REPEATS: usize = 6;
@@ -46,7 +46,7 @@ pub(super) fn check(
 
     let mut found = match (&package.contents, finished.status.success()) {
         (Ok(ours), true) => {
-            let found = differences(cx, plan, [ours, &Data::open(&output)?])?;
+            let found = differences(plan, [ours, &Data::open(&output)?])?;
             if !found.is_empty() && clang_varies(cx, &job, &output)? {
                 let warning = "is not verified: clang's own result differs from run to run";
                 cx.print(format!("fatcc: warning: {subject} {warning}\n").as_bytes());
@@ -95,7 +95,7 @@ fn clang_varies(cx: &Context, job: &Job, output: &Path) -> Result<bool> {
     Ok(false)
 }
 
-fn differences(cx: &Context, plan: &Plan, files: [&Data; 2]) -> Result<Vec<String>> {
+fn differences(plan: &Plan, files: [&Data; 2]) -> Result<Vec<String>> {
     let bytes_differ = |pair: [&Data; 2]| Ok::<_, Error>(digest(pair[0])? != digest(pair[1])?);
     if !bytes_differ(files)? {
         return Ok(Vec::new());
@@ -106,14 +106,10 @@ fn differences(cx: &Context, plan: &Plan, files: [&Data; 2]) -> Result<Vec<Strin
     let mut found = Vec::new();
     for id in ours.keys().chain(clangs.keys()).collect::<BTreeSet<_>>() {
         let (name, kind) = id;
-        let pass = plan.passes.iter().find(|pass| pass.name == *name).unwrap_or(&plan.passes[0]);
         let details = match ours.get(id).zip(clangs.get(id)) {
             None => vec!["whether there is code".into()],
             Some((a, b)) if !bytes_differ([a, b])? => continue,
-            Some((a, b)) if *kind == Kind::Bitcode => {
-                compare::differences(&generate(cx, pass, a)?, &generate(cx, pass, b)?)?
-            }
-            Some((a, b)) if pass.cc1.shows_precompiling() => compare::differences(a, b)?,
+            Some(_) if *kind == Kind::Bitcode => vec!["the bytes".into()],
             Some((a, b)) => [vec!["the bytes".into()], compare::differences(a, b)?].concat(),
         };
         found.extend(details.into_iter().map(|detail| format!("{name}: {detail}")));
@@ -143,22 +139,4 @@ fn device_code(file: &Data) -> fatbin::Result<BTreeMap<(String, Kind), Data>> {
         Ok(())
     })?;
     Ok(codes)
-}
-
-/// Relocatable code is compared by the instructions that it gives.
-fn generate(cx: &Context, pass: &Pass, bitcode: &Data) -> Result<Data> {
-    let input = cx.scratch_file("bitcode", bitcode)?;
-    let output = input.with_extension("o");
-    let cc1 =
-        pass.cc1.without(|option| matches!(option.class, Class::ForcedInclude | Class::Library));
-    let cc1 = cc1.with_action(words!["-emit-obj", "-disable-llvm-passes"]).reading("ir", &input);
-    let finished =
-        cx.engine.run(&clang::job(cx, "verify".into(), cc1.program(), cc1.args(&output))?)?;
-    if !finished.status.success() {
-        return Err(Error::user(
-            format!("FATCC_VERIFY: the bitcode for {} cannot be compiled by itself", pass.name),
-            "build this file without FATCC_VERIFY",
-        ));
-    }
-    Ok(Data::from_file(Artifact::open(output)?.file())?)
 }

@@ -23,7 +23,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output::{check_output, remove_old_output, remove_old_result};
 use crate::pass::plan::{Pass, Plan};
-use crate::pass::{self, Compiled, Embedded, Failures, Unit};
+use crate::pass::{self, Compiled, Embedded, Unit};
 use crate::persona::Persona;
 use crate::settings::Settings;
 use crate::toolchain::{Compiler, Toolchain, host_architecture};
@@ -212,16 +212,8 @@ impl Compile<'_> {
     }
 
     fn run(&self, pass: &Pass, tools: Digest, embedded: Embedded) -> Compiled {
-        let failures = &Failures::default();
         pass::compile(
-            Unit {
-                cx: self.cx,
-                tools,
-                hip_root: None,
-                stdin: self.stream.as_ref(),
-                wants_dependencies: false,
-                failures,
-            },
+            Unit { cx: self.cx, tools, stdin: self.stream.as_ref(), wants_dependencies: false },
             pass,
             embedded,
         )

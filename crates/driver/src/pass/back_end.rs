@@ -10,13 +10,11 @@ use crate::clang::{self, Cc1, Class, Command, Effect};
 use crate::error::Result;
 use crate::farm;
 use crate::headers::Reading;
-use crate::precompiled::Stack;
 
 const KIND: &str = "back end";
 
 pub(super) struct BackEnd<'a> {
     pub runner: &'a Runner<'a>,
-    pub stack: &'a Stack,
     pub reading: &'a Reading<'a>,
     /// `None` if they cannot be pinned down.
     pub named_files: Option<&'a Inputs>,
@@ -50,7 +48,7 @@ impl Generated {
 impl BackEnd<'_> {
     /// `messages` are the front end's, and become those of the whole pass.
     pub fn generate(&self, messages: &mut Vec<u8>) -> Attempt<Generated> {
-        let Self { runner, stack, .. } = self;
+        let runner = self.runner;
         let cx = runner.unit.cx;
         let mut key = self.key()?;
         if let Some(output) =
@@ -76,8 +74,7 @@ impl BackEnd<'_> {
             }
         }
         if read_source_again {
-            *messages =
-                runner.run_on_source("compile", &stack.apply(&runner.cc1), &object, stack)?;
+            *messages = runner.run_on_source("compile", &runner.cc1, &object)?;
         }
         let output = runner.link(object, messages)?;
         // A message has a position in the source, which the bitcode does not pin down.
@@ -120,7 +117,7 @@ impl BackEnd<'_> {
 
     /// The files whose pragmas turn the back end's warnings on or off. Bitcode does not hold that.
     fn steering_files(&self) -> Vec<Digest> {
-        let mut files = [self.stack.steering_files.clone(), self.reading.steering_files()].concat();
+        let mut files = self.reading.steering_files();
         files.sort();
         files.dedup();
         files

@@ -1,20 +1,15 @@
 //! One pass over one source file: from the cache if it can be, and else by the shortest safe way.
 
 mod back_end;
-mod failures;
 pub(crate) mod link;
 pub(crate) mod nvidia;
 pub(crate) mod plan;
 mod portable;
 mod runner;
-mod trust;
 mod virtual_files;
-
-use std::path::Path;
 
 use fatcc_engine::{Artifact, Digest, Entry, Key};
 
-pub(crate) use self::failures::Failures;
 use self::plan::Pass;
 use self::portable::SharedPass;
 use self::runner::Runner;
@@ -29,11 +24,9 @@ use crate::headers::Dependency;
 pub(crate) struct Unit<'a> {
     pub cx: &'a Context,
     pub tools: Digest,
-    pub hip_root: Option<&'a Path>,
     /// A copy of standard input, if that is the source.
     pub stdin: Option<&'a Artifact>,
     pub wants_dependencies: bool,
-    pub failures: &'a Failures,
 }
 
 /// What a pass gets in a file of fatcc's making.

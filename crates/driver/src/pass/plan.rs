@@ -23,8 +23,6 @@ pub(crate) struct Plan {
     pub output: OsString,
     /// The driver's own warnings.
     pub messages: Vec<u8>,
-    /// Where clang has found HIP.
-    pub hip_root: Option<OsString>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -146,10 +144,7 @@ impl Plan {
             }
             _ => return Err(unfamiliar()),
         };
-        let hip_root = listing
-            .facts("Found HIP installation")
-            .find_map(|text| Some(text.around(b',')?.0.to_owned()));
-        Ok(Self { passes, packaging, output, messages: listing.messages.clone(), hip_root })
+        Ok(Self { passes, packaging, output, messages: listing.messages.clone() })
     }
 }
 

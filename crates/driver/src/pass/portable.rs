@@ -77,7 +77,7 @@ fn roots(cc1: &Cc1) -> Option<Roots> {
         })
         .collect();
     // Instrumentation takes in names that are not mapped, and sometimes only their hashes.
-    let is_plain = cc1.causing(Effect::NoPrecompiling).is_none();
+    let is_plain = cc1.causing(Effect::Instruments).is_none();
     let roots = Roots::new(folders).filter(|roots| is_plain && !roots.folders().is_empty())?;
     // Another map that matches the start of a root may win, and leave the rest of its name in the output.
     let cuts_into_root = |old: &OsStr| {

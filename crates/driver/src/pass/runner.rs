@@ -8,36 +8,26 @@ use fatcc_engine::{Artifact, Entry, Finished, Inputs, Job, Recorder, Role, Unrec
 
 use super::back_end::{BackEnd, Generated};
 use super::link::Link;
-use super::{Compiled, Embedded, PLACEHOLDER, Unit, VirtualFile, trust, virtual_files};
+use super::{Compiled, Embedded, PLACEHOLDER, Unit, VirtualFile, virtual_files};
 use crate::bytes::{Word, replace, words};
 use crate::clang::{self, Cc1};
 use crate::context::Step;
 use crate::depfile;
 use crate::error::{Error, Result};
-use crate::headers::{Dependency, Reading, Scan, SearchPath};
+use crate::headers::{Reading, SearchPath};
 use crate::pass::plan::Pass;
-use crate::precompiled::{BUILTINS, Site, Stack};
 
 const LINKED: &str = "linked";
 
-/// How an attempt can end without a result.
-pub(super) enum Stop {
-    /// With the messages of the tool that failed, if one did.
-    Failed(Vec<u8>, Error),
-    /// The precompiled headers may have made a difference.
-    Distrusted(&'static str),
-}
+/// The messages of the tool that failed, if one did, and the error.
+pub(super) struct Stop(Vec<u8>, Error);
 
 pub(super) type Attempt<T> = std::result::Result<T, Stop>;
 
 impl<E: Into<Error>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self::Failed(Vec::new(), error.into())
+        Self(Vec::new(), error.into())
     }
-}
-
-fn unless(doubt: Option<&'static str>) -> Attempt<()> {
-    doubt.map_or(Ok(()), |why| Err(Stop::Distrusted(why)))
 }
 
 /// Stores a pass's messages and output.
@@ -95,90 +85,25 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(&self) -> Compiled {
-        let stack = match self.precompiled_headers() {
-            Ok(stack) if stack.is_empty() => return self.run_plainly(),
-            Ok(stack) => stack,
-            Err(error) => return Compiled::failed(Vec::new(), error),
-        };
-        let again = |why: &str| {
-            self.unit.cx.explain(
-                self.step("pass"),
-                format_args!("again without precompiled headers: {why}"),
-            );
-            self.run_plainly()
-        };
-        match self.attempt(&stack) {
-            Ok(compiled) => compiled,
-            Err(Stop::Failed(messages, Error::Reported(_))) if self.cc1.is_device() => {
-                self.unit.failures.confirm(&messages, || again("it failed"))
-            }
-            Err(Stop::Failed(..)) => again("it failed"),
-            Err(Stop::Distrusted(why)) => again(why),
-        }
+        self.attempt().unwrap_or_else(|Stop(messages, error)| Compiled::failed(messages, error))
     }
 
-    fn run_plainly(&self) -> Compiled {
-        self.attempt(&Stack::default()).unwrap_or_else(|stop| match stop {
-            Stop::Failed(messages, error) => Compiled::failed(messages, error),
-            Stop::Distrusted(why) => {
-                Compiled::failed(Vec::new(), std::io::Error::other(why).into())
-            }
-        })
-    }
-
-    fn builtins(&self) -> Option<&[u8]> {
-        self.virtual_files
-            .iter()
-            .find(|file| file.path == Path::new(BUILTINS))
-            .map(|file| &file.text[..])
-    }
-
-    fn precompiled_headers(&self) -> Result<Stack> {
-        let Unit { cx, tools, hip_root, .. } = self.unit;
-        // Assembly and IR would show the order of functions that the linker then drops.
-        let is_for_linker = self.cc1.has("-emit-obj")
-            || self.pass.link.is_some()
-            || self.pass.ptxas.is_some()
-            || (self.cc1.has("-fgpu-rdc") && self.cc1.is_device() && self.cc1.has("-emit-llvm-bc"));
-        if !is_for_linker || !self.cc1.reads_source() {
-            return Ok(Stack::default());
-        }
-        let lead = match &self.stdin_text {
-            Some(text) => Scan::of(text).lead,
-            None => cx
-                .sources
-                .get(cx.engine.epoch(), self.cc1.input())
-                .map(|source| source.scan.lead.clone())
-                .unwrap_or_default(),
-        };
-        Site {
-            cx,
-            subject: self.subject,
-            tools,
-            hip_root,
-            cc1: &self.cc1,
-            search: &self.search,
-            builtins: self.builtins(),
-        }
-        .stack(&lead)
-    }
-
-    fn attempt(&self, stack: &Stack) -> Attempt<Compiled> {
+    fn attempt(&self) -> Attempt<Compiled> {
         let cx = self.unit.cx;
         let folder = cx.engine.scratch_folder()?;
         // Unoptimised code is quick to generate, and the host's changes with nearly every edit.
         // A kernel that is compiled at run time has no host code to edit.
         let splits = self.cc1.is_device()
-            && self.builtins().is_none()
+            && self.virtual_files.is_empty()
             && self.cc1.is_optimised()
-            && (cx.has_cache() || !stack.is_empty());
+            && cx.has_cache();
         let (name, command) = match splits {
-            true => ("front end", stack.apply(&self.cc1).front_end_only()),
-            false => ("compile", stack.apply(&self.cc1)),
+            true => ("front end", self.cc1.front_end_only()),
+            false => ("compile", self.cc1.clone()),
         };
         let [first, listed] = ["first", "listed"].map(|name| folder.join(name));
         let command = command.with(clang::list_headers(&listed));
-        let compile = || self.run_on_source(name, &command, &first, stack);
+        let compile = || self.run_on_source(name, &command, &first);
         // Someone waits for a kernel from memory, which has no other passes to fill the cores.
         let (messages, linked) = match &self.pass.link {
             Some(link) if !splits && !self.virtual_files.is_empty() && !cx.echo => {
@@ -190,7 +115,7 @@ impl<'a> Runner<'a> {
         };
         let mut messages = messages?;
 
-        let mut files = stack.other_files(depfile::parse(&fs_err::read(listed)?));
+        let mut files = depfile::parse(&fs_err::read(listed)?);
         let is_virtual = |path: &Path| {
             self.virtual_files
                 .iter()
@@ -198,20 +123,14 @@ impl<'a> Runner<'a> {
         };
         files.retain(|file| !is_virtual(file));
         let stdin = self.stdin_text.iter().map(|text| (self.cc1.input(), &text[..]));
-        // Precompiled builtins were looked through when they were built.
-        let as_text = self
-            .virtual_files
-            .iter()
-            .filter(|file| stack.is_empty() || file.path != Path::new(BUILTINS));
+        let as_text = self.virtual_files.iter();
         let unnamed: Vec<_> =
             stdin.chain(as_text.map(|file| (&*file.path, &file.text[..]))).collect();
         let reading = Reading::new(cx, &self.cc1, &self.search, files, &unnamed);
-        unless(trust::doubt_in_files(stack, &reading))?;
         let named_files = self.named_files();
         let generated = if splits {
-            unless(trust::doubt_in_bitcode(stack, &self.cc1, &first))?;
             let named_files = named_files.as_deref().ok();
-            BackEnd { runner: self, stack, reading: &reading, named_files, bitcode: &first }
+            BackEnd { runner: self, reading: &reading, named_files, bitcode: &first }
                 .generate(&mut messages)?
         } else if linked.is_some_and(|link| link.status.success() && link.stderr.is_empty()) {
             Generated::from(Artifact::open(first.with_extension(LINKED))?)
@@ -219,9 +138,8 @@ impl<'a> Runner<'a> {
             Generated::from(self.link(first, &mut messages)?)
         };
 
-        let dependencies =
-            Dependency::all_in(&stack.inputs).chain(reading.dependencies().cloned()).collect();
-        let inputs = cx.has_cache().then(|| self.inputs(stack, &reading, named_files?));
+        let dependencies = reading.dependencies().cloned().collect();
+        let inputs = cx.has_cache().then(|| self.inputs(&reading, named_files?));
         let output = generated.remember(self, matches!(inputs, Some(Ok(_))));
         let mut entry = Entry::of(messages, vec![output]);
         match inputs {
@@ -248,7 +166,6 @@ impl<'a> Runner<'a> {
 
     fn inputs(
         &self,
-        stack: &Stack,
         reading: &Reading,
         named_files: Arc<Inputs>,
     ) -> std::result::Result<Vec<Arc<Inputs>>, Unrecordable> {
@@ -258,13 +175,8 @@ impl<'a> Runner<'a> {
             || format!("{}: record inputs", self.subject),
             || reading.record(),
         )?;
-        if !stack.inputs.iter().all(|inputs| inputs.hold(self.unit.cx.engine.epoch())) {
-            return Err(Unrecordable(
-                "a precompiled header changed while fatcc was running".into(),
-            ));
-        }
         // The likeliest to change comes first.
-        Ok([Arc::new(own), named_files].into_iter().chain(stack.inputs.iter().cloned()).collect())
+        Ok(vec![Arc::new(own), named_files])
     }
 
     fn link_args(&self, link: &Link, object: &Path) -> Vec<OsString> {
@@ -289,26 +201,19 @@ impl<'a> Runner<'a> {
             finished.status,
         ) {
             Ok(()) => Ok(Artifact::open(object.with_extension(LINKED))?),
-            Err(error) => Err(Stop::Failed(std::mem::take(messages), error)),
+            Err(error) => Err(Stop(std::mem::take(messages), error)),
         }
     }
 
     /// Runs clang on the source, and returns its messages.
-    pub fn run_on_source(
-        &self,
-        name: &str,
-        command: &Cc1,
-        output: &Path,
-        stack: &Stack,
-    ) -> Attempt<Vec<u8>> {
+    pub fn run_on_source(&self, name: &str, command: &Cc1, output: &Path) -> Attempt<Vec<u8>> {
         let args = command.clone().with(self.overlay.clone()).args(output);
         let finished = self.run_tool(name, command.program(), args)?;
         if let Err(error) =
             Error::unless_success(&format!("clang, for {},", self.subject), finished.status)
         {
-            return Err(Stop::Failed(finished.stderr, error));
+            return Err(Stop(finished.stderr, error));
         }
-        unless(trust::doubt_in_messages(stack, &finished.stderr))?;
         Ok([finished.stderr, finished.stdout].concat())
     }
 

@@ -15,11 +15,12 @@ use crate::error::{Error, Result};
 use crate::headers::{Reading, SearchPath};
 use crate::pass::VirtualFile;
 use crate::persona::Persona;
-use crate::precompiled::BUILTINS;
 use crate::settings::{Settings, variable};
 use crate::toolchain::{Toolchain, host_architecture, on_path};
 use crate::{depfile, targets};
 
+/// Where the header seems to be.
+pub(super) const BUILTINS: &str = "/fatcc/builtins.h";
 pub(super) const SHIM_FOLDER: &str = "/fatcc/include";
 const SECTION: &str = ".hipRTC_header";
 

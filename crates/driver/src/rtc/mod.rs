@@ -17,9 +17,8 @@ use crate::clang::{self, Class, DryRun};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::pass::plan::Plan;
-use crate::pass::{self, Embedded, Failures, Unit, VirtualFile};
+use crate::pass::{self, Embedded, Unit, VirtualFile};
 use crate::persona::Persona;
-use crate::precompiled::BUILTINS;
 use crate::settings::variable;
 use crate::toolchain::Toolchain;
 use crate::{gpus, targets};
@@ -151,7 +150,7 @@ impl Program {
             "-isystem",
             builtins::SHIM_FOLDER,
             "-include",
-            BUILTINS,
+            builtins::BUILTINS,
             "-D__HIPCC_RTC__",
             format!("-cuid={id:.16}")
         ];
@@ -167,14 +166,7 @@ impl Program {
             .with(installed.chain(macros.concat()).collect())
             .reading("hip", &files[0].path);
 
-        let unit = Unit {
-            cx,
-            tools,
-            hip_root: None,
-            stdin: None,
-            wants_dependencies: false,
-            failures: &Failures::default(),
-        };
+        let unit = Unit { cx, tools, stdin: None, wants_dependencies: false };
         let mut compiled = pass::compile(unit, &pass, Embedded::Files(&files));
         if compiled.output.is_err() && self.may_clash_with_builtins(&compiled.messages) {
             let errors = |compiled: &pass::Compiled| {
@@ -182,7 +174,6 @@ impl Program {
             };
             for text in builtins::variants(&files[1].text) {
                 files[1].text = text;
-                let unit = Unit { failures: &Failures::default(), ..unit };
                 let again = pass::compile(unit, &pass, Embedded::Files(&files));
                 if again.output.is_ok() || errors(&again) < errors(&compiled) {
                     compiled = again;
@@ -219,7 +210,7 @@ impl Program {
                 path: in_folder(&format!("{name}{}", if is_taken { ".hip" } else { "" })),
                 text,
             },
-            VirtualFile { path: BUILTINS.into(), text: builtins },
+            VirtualFile { path: builtins::BUILTINS.into(), text: builtins },
         ];
         // Of two headers with one name, the last counts.
         let headers: BTreeMap<_, _> =

@@ -16,7 +16,7 @@ use super::{Blob, BlobId, Fault, Listing, NoResult, Remote, RemoteMode, Roots, S
 use crate::cache::{Entry, MAX_VARIANTS, Miss, decode, encode};
 use crate::digest::{Digest, Key};
 use crate::inputs::Inputs;
-use crate::store::{Artifact, FORMAT};
+use crate::store::Artifact;
 use crate::threads::side_by_side;
 
 /// For values and sets of inputs, which are held in memory. Real ones are under a megabyte.
@@ -44,7 +44,7 @@ impl Remote<'_> {
         key: Digest,
         roots: &Roots,
     ) -> Result<Entry<T>, NoResult> {
-        let key = shared(key);
+        let key = self.shared(key);
         let mut first_miss = None;
         for variant in variants(self.call(RemoteMode::Read, |server| server.look_up(key))?) {
             let inputs = side_by_side(&variant.parts.inputs, |blob| self.inputs(blob, roots));
@@ -63,7 +63,7 @@ impl Remote<'_> {
         roots: &Roots,
         entry: &Entry<T>,
     ) -> Result<(), NoResult> {
-        let key = shared(key);
+        let key = self.shared(key);
         let unfit = || NoResult::Miss("its inputs mean nothing on another machine".into());
         let portable =
             |inputs: &Arc<Inputs>| record(&inputs.moved(|path| Some(roots.abstracted(path)))?).ok();
@@ -80,6 +80,11 @@ impl Remote<'_> {
             all.insert(0, Variant { parts, value });
             server.publish(key, listing(all))
         })
+    }
+
+    /// Editions of fatcc share a server, but no entries.
+    fn shared(&self, key: Digest) -> Digest {
+        self.cache().store().map_or(key, |store| store.own_key(key))
     }
 
     /// The toolchain's headers are among the inputs of every pass. So a set that holds is kept
@@ -132,11 +137,6 @@ impl Remote<'_> {
             })
         })
     }
-}
-
-/// Releases of fatcc share a server, but no entries.
-fn shared(key: Digest) -> Digest {
-    Key::new(FORMAT).text(env!("CARGO_PKG_VERSION")).digest(key).finish()
 }
 
 fn garbled() -> Fault {

@@ -33,8 +33,8 @@ use crate::engine::locked;
 use crate::signals::Temporary;
 use crate::stamp::Stamp;
 
-/// Changes with the layout of the folder or of any record, so that releases can share a cache.
-pub(crate) const FORMAT: &str = "v1";
+/// Changes with the layout of the folder.
+const FORMAT: &str = "v1";
 const BLOBS: &str = "blobs";
 const RECORDS: &str = "records";
 const INCOMING: &str = "tmp";
@@ -44,6 +44,7 @@ const BLOCK: u64 = 4096;
 pub struct Store {
     root: PathBuf,
     limit: u64,
+    edition: &'static str,
     added: AtomicU64,
     /// The blobs that this command has found whole. All GPUs' passes open one large header.
     checked: Mutex<HashMap<Digest, Arc<Mutex<Option<Stamp>>>>>,
@@ -51,7 +52,8 @@ pub struct Store {
 
 impl Store {
     /// Opens the store in `folder`, creating it if need be. It holds at most `limit` bytes.
-    pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
+    /// `edition` names the program that makes the results; those of another are never found.
+    pub fn open(folder: &Path, limit: u64, edition: &'static str) -> io::Result<Self> {
         let root = std::path::absolute(folder)?.join(FORMAT);
         let status = fs::metadata(&root).or_else(|_| {
             create_private(&root.join(INCOMING))?;
@@ -62,7 +64,7 @@ impl Store {
             return Err(io::Error::other("it belongs to another user, or others can write to it"));
         }
         rustix::fs::access(&root, Access::WRITE_OK)?;
-        Ok(Self { root, limit, added: AtomicU64::new(0), checked: Mutex::default() })
+        Ok(Self { root, limit, edition, added: AtomicU64::new(0), checked: Mutex::default() })
     }
 
     pub fn root(&self) -> &Path {
@@ -138,9 +140,13 @@ impl Store {
         self.write(&self.record_path(key), |file| file.write_all(&bytes))
     }
 
-    /// Results also depend on how fatcc made them, so each release has keys of its own.
+    /// The name under which this edition keeps `key`, here and on a server.
+    pub(crate) fn own_key(&self, key: Digest) -> Digest {
+        Key::new(self.edition).digest(key).finish()
+    }
+
     fn record_path(&self, key: Digest) -> PathBuf {
-        self.path(RECORDS, Key::new(env!("CARGO_PKG_VERSION")).digest(key).finish())
+        self.path(RECORDS, self.own_key(key))
     }
 
     fn path(&self, kind: &str, digest: Digest) -> PathBuf {

@@ -21,7 +21,6 @@ mod messages;
 mod nvidia;
 mod opencl;
 mod personas;
-mod precompiled;
 mod random_steps;
 mod real_builds;
 mod remote_execution;

@@ -71,11 +71,7 @@ fn an_error_for_one_target_names_it_and_one_for_all_is_confirmed_once() {
     p.write("k.hip", kernel("#ifdef __gfx906__\n#error unsupported\n#endif", "1"));
     build(&p).fails(&["k.hip:3:2: error: unsupported", "only when compiling for gfx906"]);
     p.write("k.hip", kernel("", "no_such_name"));
-    build(&p)
-        .explained()
-        .fails(&["1 error generated"])
-        .counts("again without", 2)
-        .counts("only when", 0);
+    build(&p).explained().fails(&["1 error generated"]).counts("only when", 0);
 }
 
 #[test]

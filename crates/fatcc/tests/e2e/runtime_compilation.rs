@@ -114,8 +114,7 @@ fn cmake_finds_the_library_and_a_changed_header_is_seen() {
     ));
     p.run("cmake --build b");
     p.write("k.cu", format!("#include <cstdint>\n#include <type_traits>\n#include <name.h>\n{KERNELS}__global__ void NAME() {{}}"));
-    for (name, answer) in
-        [("first", "pass: miss"), ("first", "pass: hit"), ("other", "precompiled header: hit")]
+    for (name, answer) in [("first", "pass: miss"), ("first", "pass: hit"), ("other", "pass: miss")]
     {
         p.write("include/name.h", format!("#define NAME {name}"));
         let run = p

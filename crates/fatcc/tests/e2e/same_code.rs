@@ -19,7 +19,7 @@ fn every_installed_clang_gives_its_own_object() {
             .env("FATCC_CLANG", toolchain.bin.join("clang++"))
             .explained()
             .ok();
-        run.counts("precompiled header: miss", 4).counts("again", 0);
+        run.counts("pass: miss", 3);
         assert!(p.read("k.o") == p.read("clang.o"), "clang {}", toolchain.version);
     }
 }
@@ -39,18 +39,11 @@ fn the_state_of_the_cache_does_not_show() {
 }
 
 #[test]
-fn unoptimised_and_debug_builds_have_clangs_functions_and_metadata() {
+fn unoptimised_and_debug_builds_are_clangs() {
     let p = Project::new();
     p.write("k.hip", SAXPY);
-    for options in ["-O0", "-O2 -g"] {
-        let args = format!("{options} --offload-arch=gfx90a -cuid=test -c k.hip -o");
-        p.clang(&args).arg("clang.o").ok();
-        p.fatcc(&args).arg("k.o").ok();
-        let [ours, clangs] =
-            ["k.o", "clang.o"].map(|file| code_objects(&p.read(file)).remove("gfx90a").unwrap());
-        assert!(functions(&p, &ours).iter().any(|function| function.contains("<saxpy>")));
-        assert_eq!(functions(&p, &ours), functions(&p, &clangs), "{options}");
-        assert_eq!(section(&ours, ".note"), section(&clangs, ".note"), "{options}");
+    for options in ["-O0", "-O0 -g", "-O2 -g", "-O2 -gdwarf-4", "-O2 -gline-tables-only"] {
+        p.same_as_clang(&format!("{options} --offload-arch=gfx90a k.hip"));
     }
 }
 

@@ -36,11 +36,11 @@ fn it_fails_with_the_difference() {
     p.link("bin/lld", clang.with_file_name("lld"));
     for (options, plain, expected) in [
         ("", "#define VALUE 2", "gfx906: the bytes"),
-        ("-O0", "#define VALUE 2", "gfx906: the contents of store"),
-        ("-fgpu-rdc", "#define VALUE 2", "gfx1030: the contents of store"),
-        ("-g", "#line 100", "gfx906: the line tables"),
-        ("", &format!("{host}\nint extra;\n#endif"), "host: the presence of extra"),
-        ("", &format!("{host}\n#define SCALE 1.5\n#endif"), "host: the relocations of _Z6scaledd"),
+        ("-O0", "#define VALUE 2", "gfx906: the symbol store"),
+        ("-fgpu-rdc", "#define VALUE 2", "gfx1030: the bytes"),
+        ("-g", "#line 100", "gfx906: the section .debug_line"),
+        ("", &format!("{host}\nint extra;\n#endif"), "host: the symbol extra"),
+        ("", &format!("{host}\n#define SCALE 1.5\n#endif"), "host: the section .rodata.cst8"),
         ("", "#warning unheard", "only clang says k.hip:3:2: warning: unheard"),
         ("", "#error refused", "clang fails: k.hip:3:2: error: refused"),
     ] {
