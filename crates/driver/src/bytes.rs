@@ -3,24 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+pub(crate) use fatcc_engine::replace;
+
 pub(crate) fn os(bytes: &[u8]) -> &OsStr {
     OsStr::from_bytes(bytes)
 }
 
 pub(crate) fn contains(haystack: &[u8], needle: impl AsRef<[u8]>) -> bool {
     memchr::memmem::find(haystack, needle.as_ref()).is_some()
-}
-
-pub(crate) fn replace(haystack: &[u8], needle: &[u8], replacement: &[u8]) -> Vec<u8> {
-    let mut result = Vec::with_capacity(haystack.len());
-    let mut copied = 0;
-    for start in memchr::memmem::find_iter(haystack, needle) {
-        result.extend_from_slice(&haystack[copied..start]);
-        result.extend_from_slice(replacement);
-        copied = start + needle.len();
-    }
-    result.extend_from_slice(&haystack[copied..]);
-    result
 }
 
 /// `--option=` and its value as one argument.

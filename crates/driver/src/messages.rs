@@ -23,6 +23,11 @@ struct Message {
 /// Joins what each named pass printed. A message that several passes share appears once, and one
 /// that only some of them raise is followed by their names.
 pub(crate) fn merge(passes: &[(&str, &[u8])]) -> Vec<u8> {
+    merge_up_to(passes, None)
+}
+
+/// The same, where the passes after one that has `failed` were given up.
+pub(crate) fn merge_up_to(passes: &[(&str, &[u8])], failed: Option<&str>) -> Vec<u8> {
     let mut merged: Vec<(Message, Vec<&str>)> = Vec::new();
     let mut positions: HashMap<(Vec<u8>, usize), usize> = HashMap::new();
     for &(pass, text) in passes {
@@ -60,7 +65,8 @@ pub(crate) fn merge(passes: &[(&str, &[u8])]) -> Vec<u8> {
     let counts: Vec<_> =
         count(&[WARNING], "warning").into_iter().chain(count(&ERRORS, "error")).collect();
     if !counts.is_empty() {
-        text.extend(format!("{RESET}{} generated.\n", counts.join(" and ")).bytes());
+        let pass = failed.map(|name| format!(" when compiling for {name}")).unwrap_or_default();
+        text.extend(format!("{RESET}{} generated{pass}.\n", counts.join(" and ")).bytes());
     }
     text
 }

@@ -2,7 +2,7 @@
 
 use fatbin::{Processor, TargetId};
 
-use crate::args::Request;
+use crate::args::{Choice, Request};
 use crate::error::{Error, Result};
 use crate::gpus;
 use crate::platform::Platform;
@@ -15,13 +15,6 @@ pub(crate) fn clang_default(clang_version: u32) -> &'static str {
 
 /// The oldest GPU that every supported CUDA toolkit compiles for.
 pub(crate) const NVIDIA_DEFAULT: &str = "sm_75";
-
-/// One `--offload-arch` or `--no-offload-arch`, with its comma-separated list.
-#[derive(Clone, Debug)]
-pub(crate) enum Choice {
-    Add(String),
-    Remove(String),
-}
 
 /// The targets in clang's order; empty if neither the user nor the machine names any.
 pub(crate) fn choose(request: &Request) -> Result<Vec<TargetId>> {

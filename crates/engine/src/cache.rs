@@ -1,18 +1,19 @@
 //! Results by key, each with the inputs under which it holds.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::{fmt, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::bytes::encode;
 use crate::digest::Digest;
-use crate::engine::locked;
 use crate::inputs::{Checked, Inputs};
+use crate::miss::Miss;
 use crate::stamp::Epoch;
 use crate::store::{Artifact, Store};
+use crate::system::locked;
 
 /// How many states of its inputs one key remembers: the branches that a user switches between.
 pub(crate) const MAX_VARIANTS: usize = 12;
@@ -33,32 +34,6 @@ impl<T> Entry<T> {
     }
 }
 
-/// Why the cache had no result.
-#[derive(Clone, Debug)]
-pub enum Miss {
-    Off(String),
-    Unknown,
-    Evicted,
-    Damaged,
-    Changed(PathBuf),
-    Removed(PathBuf),
-    Appeared(PathBuf),
-}
-
-impl fmt::Display for Miss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Off(reason) => f.write_str(reason),
-            Self::Unknown => f.write_str("not seen before with these options and this toolchain"),
-            Self::Evicted => f.write_str("the entry was evicted"),
-            Self::Damaged => f.write_str("the entry is damaged"),
-            Self::Changed(path) => write!(f, "{} changed", path.display()),
-            Self::Removed(path) => write!(f, "{} is gone", path.display()),
-            Self::Appeared(path) => write!(f, "{} now exists", path.display()),
-        }
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 struct Variant {
     inputs: Vec<Digest>,
@@ -73,13 +48,17 @@ type Verdict = Result<(Digest, Arc<Inputs>), Miss>;
 pub struct Cache {
     /// Without a store, the reason.
     store: Result<Store, String>,
-    epoch: Arc<Epoch>,
+    epoch: Epoch,
     verdicts: Mutex<HashMap<Digest, Arc<OnceLock<Verdict>>>>,
 }
 
 impl Cache {
-    pub(crate) fn new(store: Result<Store, String>, epoch: Arc<Epoch>) -> Self {
-        Self { store, epoch, verdicts: Mutex::default() }
+    pub(crate) fn new(store: Result<Store, String>) -> Self {
+        Self { store, epoch: Epoch::now(), verdicts: Mutex::default() }
+    }
+
+    pub(crate) fn epoch(&self) -> &Epoch {
+        &self.epoch
     }
 
     pub fn store(&self) -> Option<&Store> {
@@ -88,7 +67,7 @@ impl Cache {
 
     /// The result for `key` whose inputs hold now. A miss gives the newest result's reason.
     pub fn get<T: DeserializeOwned>(&self, key: Digest) -> Result<Entry<T>, Miss> {
-        let store = self.store.as_ref().map_err(|reason| Miss::Off(reason.clone()))?;
+        let store = self.store.as_ref().map_err(|reason| Miss::Because(reason.clone()))?;
         let mut variants = variants(store, key)?;
         let mut first_miss = None;
         for index in 0..variants.len() {
@@ -164,10 +143,6 @@ fn set_variants(store: &Store, key: Digest, variants: &[Variant]) -> io::Result<
     store.set_record(key, &encode(variants)?)
 }
 
-pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> io::Result<Vec<u8>> {
-    postcard::to_stdvec(value).map_err(io::Error::other)
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Miss> {
-    postcard::from_bytes(bytes).map_err(|_| Miss::Damaged)
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Miss> {
+    crate::bytes::decode(bytes).map_err(|_| Miss::Damaged)
 }

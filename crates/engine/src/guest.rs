@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::io;
 
-use crate::engine::locked;
+use crate::system::locked;
 use crate::{lock, signals};
 
 const STACK_LEN: usize = 1 << 20;

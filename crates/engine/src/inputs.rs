@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Miss;
 use crate::digest::Digest;
+use crate::miss::Miss;
 use crate::stamp::{Epoch, Stamp};
 
 /// Hashing less than this costs less than storing new stamps.
@@ -82,11 +82,6 @@ pub(crate) enum Checked {
 }
 
 impl Inputs {
-    /// Whether everything is still as it was recorded.
-    pub fn hold(&self, epoch: &Epoch) -> bool {
-        self.check(epoch).is_ok()
-    }
-
     /// The same inputs at other paths, without the stamps, which only hold where they were taken.
     /// `None` if a path has no counterpart, or if something is known by its stamp alone.
     pub(crate) fn moved(&self, place: impl Fn(&OsStr) -> Option<OsString>) -> Option<Self> {

@@ -1,16 +1,21 @@
 //! Runs compilers side by side and remembers their results. Knows nothing of GPUs.
 //!
-//! A planner gives each independent chain of work a thread. The thread asks the [`Cache`] first,
-//! and on a miss takes a [`Slot`] for every process that it starts.
+//! A planner describes each piece of work as an [`Action`], gives each independent chain of them a
+//! thread, and has the [`Executor`] find or make their outcomes.
 
+mod action;
+mod bytes;
 mod cache;
 mod digest;
-mod engine;
+mod executor;
 mod guest;
 mod inputs;
-mod job;
+mod journal;
 mod lock;
+mod miss;
+mod outcome;
 mod output;
+mod process;
 mod recorder;
 mod remote;
 mod scratch;
@@ -18,23 +23,37 @@ mod signals;
 mod slots;
 mod stamp;
 mod store;
+mod system;
 mod threads;
+mod tools;
 mod trace;
+mod turn;
+mod worker;
 
-pub use cache::{Cache, Entry, Miss};
+pub use action::{Action, ActionInput, Arg, Command, FileId, Label, Reach, Tools};
+pub use bytes::{decode, encode, replace};
+pub use cache::{Cache, Entry};
 pub use digest::{Digest, Key};
-pub use engine::{Engine, Options, Slot, allow_many_open_files, locked, user_id};
+pub use executor::{Executor, Lane, Options, Plainly, Portable, Recipe, Work};
 pub use guest::{as_parent, survive_forks};
 pub use inputs::{InputFile, Inputs, Role};
-pub use job::{Environment, Finished, Job};
+pub use journal::{Journal, Listener, statistics};
 pub use lock::Lock;
+pub use miss::Miss;
+pub use outcome::{Outcome, Printed};
 pub use output::{PartialOutput, write_output};
+pub use process::{Capture, Environment, Finished, Process, Usage};
 pub use recorder::{Recorder, Unrecordable};
 pub use remote::{
-    Blob, BlobId, Fault, Listing, NoResult, Remote, RemoteJob, RemoteMode, Roots, Server,
+    Blob, BlobId, BlobList, Fault, NoResult, Order, Remote, RemoteJob, RemoteMode, Roots, Server,
+    WORKER_COMMAND,
 };
-pub use signals::{Temporary, clean_up_on_signals};
-pub use slots::Sharing;
+pub use signals::{Supervised, Temporary, clean_up_on_signals, is_suspended};
+pub use slots::SlotPool;
 pub use stamp::{Epoch, Stamp};
 pub use store::{Artifact, Counters, Store};
+pub use system::{allow_many_open_files, locked, user_id};
 pub use threads::{in_order, side_by_side};
+pub use tools::identify;
+pub use turn::Turn;
+pub use worker::carry_out_order;

@@ -4,7 +4,6 @@
 //! file behind, and is freed however its holder ends. A waiter connects to the name and wakes when
 //! the connection is dropped, so it can wait for whichever of several locks comes free first.
 
-use std::io::{self, PipeReader};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Mutex;
 
@@ -13,12 +12,13 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::digest::Digest;
-use crate::engine::locked;
+use crate::signals::is_suspended;
+use crate::system::locked;
 
 /// A holder that is suspended, or is another user, is passed over by moving to the next name.
 const NAMES_PER_LOCK: usize = 8;
 /// How often a waiter looks whether a holder has been suspended.
-const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 /// How soon to try again when a lock is taken but its holder could not be reached.
 const RETRY: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
@@ -53,21 +53,18 @@ impl Lock {
         }
     }
 
-    /// A pipe that comes to its end when the lock is dropped.
-    pub(crate) fn gate() -> io::Result<(Self, PipeReader)> {
-        let mut sockets = locked(&SOCKETS);
-        let (reader, writer) = io::pipe()?;
-        sockets.push(writer.as_raw_fd());
-        Ok((Self { socket: Some(writer.into()) }, reader))
-    }
-
     /// Waits for any one of these locks.
     pub fn take_any(names: &[Digest]) -> Self {
-        loop {
+        Self::take_any_unless(names, || false).unwrap_or(Self { socket: None })
+    }
+
+    /// The same, but asks a few times a second whether to give up.
+    pub(crate) fn take_any_unless(names: &[Digest], gives_up: impl Fn() -> bool) -> Option<Self> {
+        while !gives_up() {
             let mut holders = Vec::new();
             for &name in names {
                 match attempt(name) {
-                    Attempt::Taken(lock) => return lock,
+                    Attempt::Taken(lock) => return Some(lock),
                     Attempt::Busy(connection) => holders.extend(connection),
                 }
             }
@@ -76,6 +73,7 @@ impl Lock {
             let timeout = if holders.len() == names.len() { PATIENCE } else { RETRY };
             let _ = poll(&mut waits, Some(&timeout));
         }
+        None
     }
 }
 
@@ -107,8 +105,4 @@ fn attempt(name: Digest) -> Attempt {
     };
     let first = (0..NAMES_PER_LOCK).find_map(|index| try_name(index).transpose());
     first.and_then(Result::ok).unwrap_or(Attempt::Taken(Lock { socket: None }))
-}
-
-fn is_suspended(pid: i32) -> bool {
-    crate::signals::process_status(pid).is_some_and(|status| status.state == 'T')
 }

@@ -2,8 +2,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use crate::engine::locked;
 use crate::signals::Temporary;
+use crate::system::locked;
 
 /// One private folder in `TMPDIR`, made when it is first needed: a cache hit needs none.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::engine::locked;
+use crate::system::locked;
 
 /// How long children get to tidy up after themselves.
 const GRACE: Duration = Duration::from_millis(500);
@@ -108,22 +108,37 @@ impl Drop for HeldSlot {
     }
 }
 
-/// Starts a child that a signal will stop, and lets `wait` see it to its end.
-pub(crate) fn supervise<T>(
-    command: &mut Command,
-    wait: impl FnOnce(Child) -> io::Result<T>,
-) -> io::Result<T> {
-    let mut children = locked(&CHILDREN);
-    if is_interrupted() {
-        return Err(io::ErrorKind::Interrupted.into());
+/// A process that a signal to this one stops, for as long as this lasts.
+pub struct Supervised(i32);
+
+impl Supervised {
+    /// The caller waits for the child.
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        Self::with(|| Ok(command.spawn()?.id() as i32))
     }
-    let child = command.spawn()?;
-    let pid = child.id() as i32;
-    children.push(pid);
-    drop(children);
-    let result = wait(child);
-    locked(&CHILDREN).retain(|&other| other != pid);
-    result
+
+    /// For a process that works for this one, but is another's child.
+    pub fn adopt(pid: i32) -> io::Result<Self> {
+        Self::with(|| Ok(pid))
+    }
+
+    fn with(start: impl FnOnce() -> io::Result<i32>) -> io::Result<Self> {
+        let mut children = locked(&CHILDREN);
+        if is_interrupted() {
+            return Err(io::Error::other("interrupted"));
+        }
+        start().inspect(|&pid| children.push(pid)).map(Self)
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        locked(&CHILDREN).retain(|&other| other != self.0);
+    }
 }
 
 /// A file or folder that is removed when this is dropped or a signal arrives.
@@ -184,12 +199,16 @@ fn remove(path: &Path) {
     }
 }
 
-pub(crate) struct ProcessStatus {
-    pub state: char,
+pub fn is_suspended(pid: i32) -> bool {
+    process_status(pid).is_some_and(|status| status.state == 'T')
+}
+
+struct ProcessStatus {
+    state: char,
     parent: i32,
 }
 
-pub(crate) fn process_status(pid: i32) -> Option<ProcessStatus> {
+fn process_status(pid: i32) -> Option<ProcessStatus> {
     let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let text = String::from_utf8_lossy(&text);
     let mut fields = text.rsplit_once(')')?.1.split_whitespace();

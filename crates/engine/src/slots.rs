@@ -7,11 +7,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
 use crate::digest::{Digest, Key};
-use crate::engine::locked;
 use crate::lock::Lock;
+use crate::system::locked;
 
 /// Whom this process shares the cores with.
-pub enum Sharing {
+pub enum SlotPool {
     /// Whatever else runs under this jobserver.
     Make(Client),
     /// All of the user's fatcc processes.
@@ -20,7 +20,7 @@ pub enum Sharing {
     Serial,
 }
 
-impl Sharing {
+impl SlotPool {
     /// Looks for make's jobserver.
     ///
     /// # Safety
@@ -40,7 +40,7 @@ impl Sharing {
 }
 
 pub(crate) struct Slots {
-    sharing: Sharing,
+    pool: SlotPool,
     limit: usize,
     cores: OnceLock<usize>,
     token_reader: OnceLock<Option<HelperThread>>,
@@ -66,16 +66,11 @@ struct State {
     away: usize,
     /// While they are all that runs, the jobserver has this process's own token.
     own_token_is_lent: bool,
-    /// The threads that others may be waiting for, and that must therefore be able to go on.
-    awaited: usize,
     jobserver_is_broken: bool,
 }
 
 /// Stands for a job on another machine.
 pub(crate) struct Away<'a>(&'a Slots);
-
-/// Keeps this process's own token from being lent.
-pub(crate) struct Awaited<'a>(&'a Slots);
 
 /// Permission to run one process.
 pub(crate) struct Permit<'a> {
@@ -84,21 +79,17 @@ pub(crate) struct Permit<'a> {
 }
 
 impl Slots {
-    pub fn new(sharing: Sharing, limit: Option<NonZero<usize>>) -> Self {
-        let limit = match sharing {
-            Sharing::Serial => 1,
+    pub fn new(pool: SlotPool, limit: Option<NonZero<usize>>) -> Self {
+        let limit = match pool {
+            SlotPool::Serial => 1,
             _ => limit.map_or(usize::MAX, NonZero::get),
         };
         let (cores, token_reader, shared) = Default::default();
-        Self { sharing, limit, cores, token_reader, shared }
+        Self { pool, limit, cores, token_reader, shared }
     }
 
     pub fn cores(&self) -> usize {
         *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
-    }
-
-    pub fn has_jobserver(&self) -> bool {
-        !matches!(self.sharing, Sharing::Machine)
     }
 
     pub fn acquire(&self) -> Permit<'_> {
@@ -111,7 +102,7 @@ impl Slots {
         }
         state.running += 1;
         let mut core = None;
-        if let Sharing::Machine = self.sharing {
+        if let SlotPool::Machine = self.pool {
             drop(state);
             core = Some(self.take_core());
             state = locked(&self.shared.state);
@@ -128,15 +119,10 @@ impl Slots {
         Away(self)
     }
 
-    pub fn awaited(&self) -> Awaited<'_> {
-        locked(&self.shared.state).awaited += 1;
-        Awaited(self)
-    }
-
     fn lend_if_idle(&self, state: &mut State) {
-        if let Sharing::Make(client) = &self.sharing
+        if let SlotPool::Make(client) = &self.pool
             && state.away > 0
-            && state.running + state.queue.len() + state.awaited == 0
+            && state.running + state.queue.len() == 0
             && !state.own_token_is_lent
             && !state.jobserver_is_broken
             && self.token_reader(client).is_some()
@@ -149,7 +135,7 @@ impl Slots {
         if state.running >= self.limit {
             return false;
         }
-        let Sharing::Make(client) = &self.sharing else { return true };
+        let SlotPool::Make(client) = &self.pool else { return true };
         if state.running <= state.tokens.len() && !state.own_token_is_lent {
             return true;
         }
@@ -176,12 +162,6 @@ impl Slots {
             shared.return_spare_tokens(state);
         };
         self.token_reader.get_or_init(|| client.clone().into_helper_thread(receive).ok()).as_ref()
-    }
-
-    /// Whether two processes could start at this moment.
-    pub fn has_two_idle_cores(&self) -> bool {
-        let idle = || self.core_locks().filter_map(Lock::try_take).take(2).collect::<Vec<_>>();
-        !self.has_jobserver() && self.limit > 1 && idle().len() == 2
     }
 
     fn core_locks(&self) -> impl Iterator<Item = Digest> {
@@ -229,25 +209,17 @@ impl Drop for Away<'_> {
     }
 }
 
-impl Drop for Awaited<'_> {
-    fn drop(&mut self) {
-        let mut state = locked(&self.0.shared.state);
-        state.awaited -= 1;
-        self.0.lend_if_idle(&mut state);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn the_own_token_is_lent_only_while_nobody_waits_for_this_process() {
+    fn the_own_token_is_lent_only_while_no_job_runs_here() {
         let client = Client::new(0).unwrap();
-        let slots = Slots::new(Sharing::Make(client.clone()), None);
-        let (awaited, away) = (slots.awaited(), slots.away());
+        let slots = Slots::new(SlotPool::Make(client.clone()), None);
+        let (permit, away) = (slots.acquire(), slots.away());
         assert_eq!(client.available().unwrap(), 0);
-        drop(awaited);
+        drop(permit);
         assert_eq!(client.available().unwrap(), 1);
         drop(away);
         assert_eq!(client.available().unwrap(), 0);

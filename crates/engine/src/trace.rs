@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::engine::locked;
+use crate::system::locked;
 
 const OPENING: &str = "{\"traceEvents\":[\n";
 const CLOSING: &str = "\n]}\n";
@@ -23,6 +23,7 @@ struct Span {
     category: &'static str,
     start: u64,
     end: u64,
+    figures: Value,
 }
 
 impl Trace {
@@ -31,11 +32,11 @@ impl Trace {
     }
 
     /// Adds a span that ends now.
-    pub fn add(&self, category: &'static str, name: String, start: SystemTime) {
+    pub fn add(&self, category: &'static str, name: String, start: SystemTime, figures: Value) {
         let micros =
             |time: SystemTime| time.duration_since(UNIX_EPOCH).map_or(0, |d| d.as_micros() as u64);
         let (start, end) = (micros(start), micros(SystemTime::now()));
-        locked(&self.spans).push(Span { name, category, start, end: end.max(start) });
+        locked(&self.spans).push(Span { name, category, start, end: end.max(start), figures });
     }
 
     /// Adds this process to the file, so that one file can show a whole build.
@@ -65,13 +66,14 @@ impl Trace {
         spans.sort_by_key(|span| span.start);
         // Spans of one row must not overlap.
         let mut row_ends: Vec<u64> = Vec::new();
-        for Span { name, category, start, end } in spans.iter() {
+        for Span { name, category, start, end, figures } in spans.iter() {
             let row =
                 row_ends.iter().position(|row_end| row_end <= start).unwrap_or(row_ends.len());
             row_ends.resize(row_ends.len().max(row + 1), 0);
             row_ends[row] = *end;
             events.push(json!({
                 "ph": "X", "name": name, "cat": category, "pid": pid, "tid": row + 1, "ts": start, "dur": end - start,
+                "args": figures.as_object().cloned().unwrap_or_default(),
             }));
         }
         events

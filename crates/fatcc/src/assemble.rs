@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use fatcc_driver::{Assembly, Error, Form, Result, Settings, variable};
-use fatcc_engine::Sharing;
+use fatcc_engine::SlotPool;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +41,7 @@ pub struct Args {
     link_args: Vec<OsString>,
 }
 
-pub fn run(args: Args, settings: &Settings, sharing: Sharing) -> Result<()> {
+pub fn run(args: Args, settings: &Settings, pool: SlotPool) -> Result<()> {
     let forms = [(args.ir, Form::Ir), (args.finalise, Form::Kernel), (args.hip, Form::Hip)];
     let assembly = Assembly {
         inputs: args.inputs,
@@ -53,7 +53,7 @@ pub fn run(args: Args, settings: &Settings, sharing: Sharing) -> Result<()> {
         link: args.link.then_some(args.link_args),
         ..Assembly::default()
     };
-    fatcc_driver::assemble(&assembly, settings, sharing)
+    fatcc_driver::assemble(&assembly, settings, pool)
 }
 
 /// Turns kernel bitcode into a host object.
@@ -74,7 +74,7 @@ struct Script {
     amdgpu_func_calls: bool,
 }
 
-pub fn run_as_script(settings: &Settings, sharing: Sharing) -> Result<()> {
+pub fn run_as_script(settings: &Settings, pool: SlotPool) -> Result<()> {
     let script = Script::parse();
     let setting = |name| variable(name).filter(|value| value != "0");
     let finalises = script.early_finalize || setting("AMDGPU_OBJ_CODEGEN").is_some();
@@ -110,7 +110,7 @@ pub fn run_as_script(settings: &Settings, sharing: Sharing) -> Result<()> {
         link: None,
     };
     let settings = Settings { echo: setting("KMDBSCRIPT").is_some(), ..settings.clone() };
-    fatcc_driver::assemble(&assembly, &settings, sharing)
+    fatcc_driver::assemble(&assembly, &settings, pool)
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> OsString {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use fatcc_driver::statistics::{HITS, LEFT_TO_CLANG, MISSES, REMOTE};
-use fatcc_driver::{Result, Settings};
+use fatcc_driver::{LEFT_TO_CLANG, Result, Settings};
 use fatcc_engine::Store;
+use fatcc_engine::statistics::{HITS, MISSES, REMOTE};
 
 use crate::report::size;
 

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use fatcc_driver::{Error, Launch, Persona, Result, Settings, compile, variable};
-use fatcc_engine::{Server, Sharing};
+use fatcc_engine::{Server, SlotPool};
 use fatcc_remote::{Client, Config, Invalid};
 
 const USAGE: &str = "\
@@ -91,10 +91,10 @@ enum Command {
 fn main() -> ExitCode {
     #[allow(unsafe_code)]
     // SAFETY: no file has been opened yet.
-    let sharing = unsafe { Sharing::from_environment() };
+    let pool = unsafe { SlotPool::from_environment() };
     let mut args = std::env::args_os();
     let name = PathBuf::from(args.next().unwrap_or_default());
-    match run(name.file_name().unwrap_or_default(), args.collect(), sharing) {
+    match run(name.file_name().unwrap_or_default(), args.collect(), pool) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             report::error(&error);
@@ -103,16 +103,16 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
+fn run(name: &OsStr, args: Vec<OsString>, pool: SlotPool) -> Result<()> {
     fatcc_engine::clean_up_on_signals().map_err(Error::Io)?;
-    if args == [fatcc_driver::WORKER_COMMAND] {
+    if args == [fatcc_engine::WORKER_COMMAND] {
         return fatcc_driver::work();
     }
     let settings = Settings { server: server()?, ..Settings::from_environment()? };
     cmake::announce_package(&args)?;
     match (name.to_str(), Persona::called(name)) {
         (Some("cl_offline_compiler" | "cl_offline_compiler.sh"), _) => {
-            run_as_fatcc([vec!["opencl".into()], args].concat(), &settings, sharing)
+            run_as_fatcc([vec!["opencl".into()], args].concat(), &settings, pool)
         }
         (Some("roc-obj-ls"), _) => binaries::roc_obj::list(),
         (Some("roc-obj-extract"), _) => binaries::roc_obj::extract(),
@@ -120,12 +120,12 @@ fn run(name: &OsStr, args: Vec<OsString>, sharing: Sharing) -> Result<()> {
             binaries::bundler::run(args)
         }
         (Some("hipconfig"), _) => hipconfig::run(&args),
-        (Some("hc-kernel-assemble"), _) => assemble::run_as_script(&settings, sharing),
+        (Some("hc-kernel-assemble"), _) => assemble::run_as_script(&settings, pool),
         (_, Some(Persona::Hipcc)) if args.is_empty() => {
             Err(Error::user("no arguments were given", "see hipcc --help"))
         }
-        (_, Some(persona)) => compile(persona, args, &settings, sharing),
-        _ => run_as_fatcc(args, &settings, sharing),
+        (_, Some(persona)) => compile(persona, args, &settings, pool),
+        _ => run_as_fatcc(args, &settings, pool),
     }
 }
 
@@ -139,15 +139,15 @@ fn server() -> Result<Option<Arc<dyn Server>>> {
     Ok(config.map(|config| Arc::new(Client::new(config)) as _))
 }
 
-fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) -> Result<()> {
+fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) -> Result<()> {
     let is_ours = |first: &str| {
         ["help", "--help", "-h"].contains(&first)
             || <Command as clap::Subcommand>::has_subcommand(first)
     };
     if let Some(first) = args.first().filter(|first| !first.to_str().is_some_and(is_ours)) {
-        return match Persona::launching(first) {
-            None => compile(Persona::Hipcc, args, settings, sharing),
-            Some(Launch::As(persona)) => compile(persona, args.split_off(1), settings, sharing),
+        return match Launch::of(first) {
+            None => compile(Persona::Hipcc, args, settings, pool),
+            Some(Launch::As(persona)) => compile(persona, args.split_off(1), settings, pool),
             Some(Launch::Unchanged(program)) => {
                 let error = std::process::Command::new(&program).args(&args[1..]).exec();
                 Err(Error::user(
@@ -162,20 +162,20 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, sharing: Sharing) 
     }
     match Command::parse_from([vec!["fatcc".into()], args].concat()) {
         Command::Cache(action) => cache::run(action, settings),
-        Command::Assemble(args) => assemble::run(args, settings, sharing),
+        Command::Assemble(args) => assemble::run(args, settings, pool),
         Command::Inspect(args) => with_one_for_no(binaries::inspect::run(args)),
         Command::Extract(args) => binaries::extract::run(&args),
         Command::Diff(args) => with_one_for_no(binaries::diff::run(&args)),
         Command::Thin(args) => binaries::thin::run(&args),
         Command::Bundle { args } => binaries::bundler::run(args),
-        Command::Opencl(args) => opencl::run(args, settings, sharing),
+        Command::Opencl(args) => opencl::run(args, settings, pool),
         Command::Install { prefix } => install::run(&prefix, Command::command()),
         Command::CmakeFacts { compiler } => cmake::print_facts(compiler.as_ref()),
         Command::OpenclDevice { name } => {
             Ok(std::io::stdout()
                 .write_all(fatcc_driver::describe_opencl_device(&name).as_bytes())?)
         }
-        Command::RtcBuiltins(args) => rtc_builtins::run(&args, settings, sharing),
+        Command::RtcBuiltins(args) => rtc_builtins::run(&args, settings, pool),
         Command::Doctor => doctor::run(settings),
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use fatcc_driver::{DeviceChoice, OpenCl, Product, Result, Settings};
-use fatcc_engine::Sharing;
+use fatcc_engine::SlotPool;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,7 +56,7 @@ pub fn with_options_last(args: Vec<OsString>) -> Vec<OsString> {
     [others, vec!["--".into()], options].concat()
 }
 
-pub fn run(args: Args, settings: &Settings, sharing: Sharing) -> Result<()> {
+pub fn run(args: Args, settings: &Settings, pool: SlotPool) -> Result<()> {
     let source = args.file.or(args.source).unwrap_or_default();
     let (product, extension) = match args.mode.as_deref() {
         _ if !args.offload_arch.is_empty() => (Product::ForAmd(args.offload_arch), "co"),
@@ -78,5 +78,5 @@ pub fn run(args: Args, settings: &Settings, sharing: Sharing) -> Result<()> {
     // A hit would have no commands to print.
     let settings =
         Settings { echo: args.debug, cache: settings.cache && !args.debug, ..settings.clone() };
-    fatcc_driver::compile_opencl(&request, &settings, sharing)
+    fatcc_driver::compile_opencl(&request, &settings, pool)
 }

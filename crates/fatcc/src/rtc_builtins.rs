@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use fatcc_driver::rtc::{BuiltinsFormat, write_builtins};
 use fatcc_driver::{Result, Settings};
-use fatcc_engine::Sharing;
+use fatcc_engine::SlotPool;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +19,7 @@ pub struct Args {
     offload_arch: Vec<String>,
 }
 
-pub fn run(args: &Args, settings: &Settings, sharing: Sharing) -> Result<()> {
+pub fn run(args: &Args, settings: &Settings, pool: SlotPool) -> Result<()> {
     let name = args.output.file_name().unwrap_or_default().to_string_lossy();
     let extension =
         name.rsplit('.').find(|part| part.parse::<u32>().is_err()).filter(|_| name.contains('.'));
@@ -29,5 +29,5 @@ pub fn run(args: &Args, settings: &Settings, sharing: Sharing) -> Result<()> {
         Some("shared" | "so") => BuiltinsFormat::SharedLibrary,
         _ => BuiltinsFormat::Text,
     };
-    write_builtins(&args.offload_arch, format, &args.output, settings, sharing)
+    write_builtins(&args.offload_arch, format, &args.output, settings, pool)
 }

@@ -1,7 +1,7 @@
 //! Actions, and the action cache as a table from fatcc's keys to lists of blobs.
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
-use fatcc_engine::{Blob, BlobId, Digest, Fault, Listing};
+use fatcc_engine::{Blob, BlobId, BlobList, Digest, Fault};
 use tonic::Code;
 
 use self::api::action_cache_client::ActionCacheClient;
@@ -40,7 +40,7 @@ impl Action {
     }
 }
 
-pub(crate) fn outputs(result: api::ActionResult) -> Listing {
+pub(crate) fn outputs(result: api::ActionResult) -> BlobList {
     result
         .output_files
         .into_iter()
@@ -49,7 +49,7 @@ pub(crate) fn outputs(result: api::ActionResult) -> Listing {
 }
 
 impl Connection<'_> {
-    pub async fn look_up(&self, key: Digest) -> Result<Listing, Fault> {
+    pub async fn look_up(&self, key: Digest) -> Result<BlobList, Fault> {
         let request = api::GetActionResultRequest {
             instance_name: self.instance(),
             action_digest: Some(Action::standing_for(key).digest),
@@ -62,12 +62,12 @@ impl Connection<'_> {
         });
         match answer.await? {
             Ok(result) => Ok(outputs(result.into_inner())),
-            Err(status) if status.code() == Code::NotFound => Ok(Listing::new()),
+            Err(status) if status.code() == Code::NotFound => Ok(BlobList::new()),
             Err(status) => Err(self.fault(&status)),
         }
     }
 
-    pub async fn publish(&self, key: Digest, listing: Listing) -> Result<(), Fault> {
+    pub async fn publish(&self, key: Digest, listing: BlobList) -> Result<(), Fault> {
         let action = Action::standing_for(key);
         self.upload(&action.blobs).await?;
         let files = listing.into_iter().map(|(path, id)| api::OutputFile {

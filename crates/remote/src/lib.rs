@@ -15,7 +15,7 @@ use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2::ServerCapabilities;
-use fatcc_engine::{Blob, BlobId, Digest, Fault, Listing, RemoteJob, RemoteMode, Server};
+use fatcc_engine::{Blob, BlobId, BlobList, Digest, Fault, RemoteJob, RemoteMode, Server};
 use tokio::runtime::{Builder, Runtime};
 use tonic::transport::Channel;
 
@@ -69,7 +69,7 @@ impl Server for Client {
         self.config.mode
     }
 
-    fn look_up(&self, key: Digest) -> Result<Listing, Fault> {
+    fn look_up(&self, key: Digest) -> Result<BlobList, Fault> {
         self.with(async |connection| connection.look_up(key).await)
     }
 
@@ -83,7 +83,7 @@ impl Server for Client {
         Ok(blobs.into_iter().map(|(id, _)| id).collect())
     }
 
-    fn publish(&self, key: Digest, listing: Listing) -> Result<(), Fault> {
+    fn publish(&self, key: Digest, listing: BlobList) -> Result<(), Fault> {
         self.with(async |connection| connection.publish(key, listing).await)
     }
 

@@ -2,6 +2,7 @@
 
 mod hipcc;
 mod options;
+mod platform;
 pub(crate) mod response;
 
 use std::ffi::{OsStr, OsString};
@@ -17,7 +18,6 @@ use crate::error::{Error, Result};
 use crate::persona::Persona;
 use crate::platform::Platform;
 use crate::settings::variable;
-use crate::targets::Choice;
 
 /// Where the compile stops. The earliest stop that is asked for wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +58,13 @@ pub(crate) struct Request {
     pub dry_run: bool,
     /// `--genco`. For NVIDIA's GPUs, clang makes a fat binary only inside the host's object.
     pub wants_fat_binary: bool,
+}
+
+/// One `--offload-arch` or `--no-offload-arch`, with its comma-separated list.
+#[derive(Clone, Debug)]
+pub(crate) enum Choice {
+    Add(String),
+    Remove(String),
 }
 
 #[derive(Debug)]

@@ -103,22 +103,6 @@ pub(crate) fn split(text: &[u8]) -> Vec<OsString> {
     args.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
 }
 
-/// The text of a response file that [`split`] and LLVM read as `args`.
-pub(crate) fn join(args: &[OsString]) -> Vec<u8> {
-    let mut text = Vec::new();
-    for arg in args {
-        text.push(b'"');
-        for &byte in arg.bytes() {
-            if b"\"\\\n".contains(&byte) {
-                text.push(b'\\');
-            }
-            text.push(byte);
-        }
-        text.extend(b"\"\n");
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
@@ -134,7 +118,9 @@ mod tests {
     proptest! {
         #[test]
         fn what_is_joined_splits_again(args in arguments()) {
-            prop_assert_eq!(split(&join(&args)), args);
+            let (program, environment) = Default::default();
+            let process = fatcc_engine::Process { program, args, leading_args: 0, environment, stdin: None };
+            prop_assert_eq!(split(&process.response_file()), process.args);
         }
 
         #[test]

@@ -3,11 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use fatcc_engine::Key;
+use fatcc_engine::{Arg, Command, FileId};
 use serde::{Deserialize, Serialize};
 
 use super::cc1_options::{self, Class, Effect};
-use super::listing::Command;
+use super::listing::ListedCommand;
 use crate::bytes::{Word, os, words};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl Cc1Option {
 
 impl Cc1 {
     /// `None` if the command is not `clang -cc1 … -x LANGUAGE INPUT`.
-    pub fn parse(command: &Command) -> Option<Self> {
+    pub fn parse(command: &ListedCommand) -> Option<Self> {
         let [first, words @ .., x, language, input] = command.args.as_slice() else { return None };
         (first == "-cc1" && x == "-x").then(|| {
             let (language, input) = (language.clone(), input.clone());
@@ -102,16 +102,6 @@ impl Cc1 {
             language: self.language.clone(),
             input: self.input.clone(),
         }
-    }
-
-    /// The same options, to produce something else.
-    pub fn with_action(&self, action: Vec<OsString>) -> Self {
-        self.without(|option| option.class == Class::Action).with(action)
-    }
-
-    /// Stops after the front end, with bitcode from which the back end gives the same code.
-    pub fn front_end_only(&self) -> Self {
-        self.with_action(words!["-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes"])
     }
 
     pub fn reading(self, language: impl AsRef<OsStr>, input: impl AsRef<OsStr>) -> Self {
@@ -202,17 +192,25 @@ impl Cc1 {
         values.flatten().map(PathBuf::from).filter(|path| path.is_file()).collect()
     }
 
-    pub fn add_to(&self, key: Key) -> Key {
-        key.texts(self.options.iter().flat_map(Cc1Option::words))
-            .text(&self.language)
-            .text(&self.input)
+    /// The command that writes `output`, with messages in colour.
+    pub fn command(&self, output: FileId) -> Command {
+        let mut command = self.command_without_input(output);
+        command.args.extend(words!["-x", self.language, self.input].into_iter().map(Arg::from));
+        command
+    }
+
+    pub fn command_without_input(&self, output: FileId) -> Command {
+        let args = self.options_before_output().into_iter().map(Arg::from).chain([output.into()]);
+        Command { leading_args: 1, ..Command::new(&self.program, args) }
+    }
+
+    fn options_before_output(&self) -> Vec<OsString> {
+        let options = self.options.iter().flat_map(Cc1Option::words).cloned().collect();
+        [words!["-cc1"], options, words!["-fcolor-diagnostics", "-o"]].concat()
     }
 
     /// The arguments, with messages in colour.
     pub fn args(&self, output: &Path) -> Vec<OsString> {
-        let mut args = words!["-cc1"];
-        args.extend(self.options.iter().flat_map(Cc1Option::words).cloned());
-        args.extend(words!["-fcolor-diagnostics", "-o", output, "-x", self.language, self.input]);
-        args
+        [self.options_before_output(), words![output, "-x", self.language, self.input]].concat()
     }
 }

@@ -1,127 +1,140 @@
 //! Asks clang's driver what it would run, and remembers the answer.
 
 use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::sync::Arc;
 
-use fatcc_engine::{Digest, Entry, Environment, Inputs, Key, Recorder, Role, Unrecordable};
+use fatcc_engine::{
+    Action, Environment, Executor, Inputs, Key, Outcome, Process, Reach, Recorder, Role, Tools,
+    Unrecordable, Work, decode, encode, identify,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::action;
 use super::cc1::Cc1;
 use super::cc1_options::{Class, SearchKind};
 use super::listing::Listing;
-use super::{identity, job};
 use crate::args::response;
 use crate::bytes::{Word, contains, os, words};
-use crate::context::{Context, Step};
 use crate::error::{Error, Result};
 use crate::toolchain::{Compiler, STARTED_BY_FATCC};
 
 /// A plan made from clang's answer.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct DryRun<T> {
+pub(crate) struct Planned<T> {
     pub plan: T,
-    /// Stands for the tools in every key.
-    pub tools: Digest,
+    /// The programs that the plan runs.
+    pub tools: Tools,
 }
 
 /// Runs `clang -### args`. `None` if clang refuses the arguments.
 pub(crate) fn dry_run(
-    cx: &Context,
+    executor: &Executor,
     clang: &Compiler,
     args: &[OsString],
 ) -> Result<Option<Listing>> {
-    ask(cx, clang, [words!["-###"], args.to_vec()].concat())
+    let outcome = executor.run(&question("clang", clang, args)?)?;
+    Ok(accepted(&outcome))
 }
 
 /// Like [`dry_run`], followed by `interpret`, but only if the cache does not have the result.
 pub(crate) fn planned<T: Serialize + DeserializeOwned>(
-    cx: &Context,
+    executor: &Executor,
     subject: &str,
     clang: &Compiler,
     args: &[OsString],
-    interpret: impl FnOnce(&Listing) -> T,
-) -> Result<Option<DryRun<T>>> {
-    planned_as(cx, subject, clang, args, || Ok(args.to_vec()), interpret)
+    interpret: impl Fn(&Listing) -> T,
+) -> Result<Option<Planned<T>>> {
+    planned_as(executor, subject, clang, args, || Ok(args.to_vec()), interpret)
 }
 
 /// The same, where `args` stand in the key for `real_args`, which name temporary files.
 pub(crate) fn planned_as<T: Serialize + DeserializeOwned>(
-    cx: &Context,
+    executor: &Executor,
     subject: &str,
     clang: &Compiler,
     args: &[OsString],
-    real_args: impl FnOnce() -> Result<Vec<OsString>>,
-    interpret: impl FnOnce(&Listing) -> T,
-) -> Result<Option<DryRun<T>>> {
-    let step = Step { subject, kind: "plan" };
-    let key = Key::new("plan").text(&clang.path).texts(args).text(std::env::current_dir()?);
-    let key = driver_environment().add_to(key).finish();
-    if let Some(entry) = cx.recall(step, key) {
-        return Ok(Some(entry.value));
-    }
-
-    // With -v the driver also says where it looked. It passes the option on, which is undone.
-    let Some(mut listing) = ask(cx, clang, [words!["-###", "-v"], real_args()?].concat())? else {
-        return Ok(None);
-    };
-    for command in &mut listing.commands {
-        if let Some(index) = command.args.iter().position(|arg| arg == "-v") {
-            command.args.remove(index);
+    real_args: impl Fn() -> io::Result<Vec<OsString>>,
+    interpret: impl Fn(&Listing) -> T,
+) -> Result<Option<Planned<T>>> {
+    let mut action = Action { reach: Reach::Local, ..question(subject, clang, args)? };
+    // One question has another stored answer for each way to read it.
+    action.facts.push(Key::new(std::any::type_name::<T>()).finish());
+    let ask = |work: &Work| {
+        // With -v the driver also says where it looked. It passes the option on, which is undone.
+        let args_now = [words!["-###", "-v"], real_args()?].concat();
+        let asked = work
+            .outcome(work.run(Process { args: args_now, ..work.process(&action.commands[0]) })?)?;
+        let Some(mut listing) = accepted(&asked) else {
+            return Ok(Outcome { status: ExitStatus::from_raw(1 << 8), ..Outcome::default() });
+        };
+        for command in &mut listing.commands {
+            if let Some(index) = command.args.iter().position(|arg| arg == "-v") {
+                command.args.remove(index);
+            }
         }
-    }
-    let plan = interpret(&listing);
-    if !cx.has_cache() {
-        return Ok(Some(DryRun { plan, tools: Digest::of(b"") }));
-    }
+        let (tools, discovered) = tools_and_inputs(work, clang, args, &listing);
+        let mut outcome = Outcome::default().depending_on(discovered);
+        outcome.printed.answer = encode(&Planned { plan: interpret(&listing), tools })?;
+        Ok(outcome)
+    };
+    let outcome = executor.run_by(&action, &ask)?;
+    Ok(outcome.status.success().then(|| decode(&outcome.printed.answer)).transpose()?)
+}
 
-    let mut programs: Vec<&Path> =
-        listing.commands.iter().map(|command| command.program.as_path()).collect();
+fn tools_and_inputs(
+    work: &Work,
+    clang: &Compiler,
+    args: &[OsString],
+    listing: &Listing,
+) -> (Tools, std::result::Result<Vec<Arc<Inputs>>, Unrecordable>) {
+    if !work.lane.executor.has_cache() {
+        return (Tools::default(), Ok(Vec::new()));
+    }
+    let mut programs: Vec<OsString> =
+        listing.commands.iter().map(|command| command.program.clone().into()).collect();
     programs.retain(|program| !contains(program.bytes(), "clang-offload-bundler"));
     programs.sort();
     programs.dedup();
-    let (tools, inputs) = match identity::of(cx, &programs) {
-        Ok((tools, inputs)) => (
-            tools,
-            what_was_consulted(cx, clang, args, &listing)
-                .map(|consulted| vec![inputs, Arc::new(consulted)]),
-        ),
-        Err(why) => (identity::unique_tools(), Err(why)),
-    };
-    let mut entry =
-        Entry { value: DryRun { plan, tools }, artifacts: Vec::new(), inputs: Vec::new() };
-    match inputs {
-        Ok(inputs) => {
-            entry.inputs = inputs;
-            cx.remember(step, key, &mut entry);
+    match identify(work.lane, &programs) {
+        Ok((tools, inputs)) => {
+            let consulted = what_was_consulted(work.lane.executor, clang, args, listing);
+            (tools, consulted.map(|consulted| [inputs, vec![Arc::new(consulted)]].concat()))
         }
-        Err(Unrecordable(why)) => cx.explain(step, format_args!("not stored: {why}")),
+        Err(why) => (Tools::unique(), Err(why)),
     }
-    Ok(Some(entry.value))
 }
 
-/// Prints why clang refuses `args`.
-pub(crate) fn refusal(cx: &Context, clang: &Compiler, args: Vec<OsString>) -> Error {
-    let said = job(cx, "clang".into(), &clang.path, [words!["-###"], args].concat()).and_then(
-        |mut job| {
-            job.environment = job.environment.with("TMPDIR", cx.engine.scratch_folder()?);
-            cx.engine.run(&job)
-        },
-    );
-    cx.print(&said.map(|finished| Listing::parse(&finished.stderr).messages).unwrap_or_default());
-    Error::user("clang refuses the options", "its message above says which")
+/// The error for `args`, which clang refuses, and what it says of them.
+pub(crate) fn refusal(
+    executor: &Executor,
+    clang: &Compiler,
+    args: &[OsString],
+) -> (Vec<u8>, Error) {
+    let said = question("clang", clang, args).and_then(|action| executor.run(&action));
+    let said = said.map(|outcome| Listing::parse(&outcome.printed.messages).messages);
+    (
+        said.unwrap_or_default(),
+        Error::user("clang refuses the options", "its message above says which"),
+    )
 }
 
-fn ask(cx: &Context, clang: &Compiler, args: Vec<OsString>) -> Result<Option<Listing>> {
-    let mut job = job(cx, "clang -###".into(), &clang.path, args)?;
+fn question(subject: &str, clang: &Compiler, args: &[OsString]) -> io::Result<Action> {
     let environment = if clang.is_script { Environment::inherited() } else { driver_environment() };
-    // Even a dry run makes temporary files.
-    job.environment =
-        environment.with("TMPDIR", cx.engine.scratch_folder()?).with(STARTED_BY_FATCC, "1");
-    let answer = cx.engine.run(&job)?;
-    let listing = Listing::parse(&answer.stderr);
-    Ok((answer.status.success() && !listing.has_errors()).then_some(listing))
+    Ok(Action {
+        environment: environment.with(STARTED_BY_FATCC, "1"),
+        facts: vec![Key::new("folder").text(std::env::current_dir()?).finish()],
+        ..action(subject, "plan", &clang.path, [words!["-###"], args.to_vec()].concat())
+    })
+}
+
+fn accepted(answer: &Outcome) -> Option<Listing> {
+    let listing = Listing::parse(&answer.printed.messages);
+    (answer.status.success() && !listing.has_errors()).then_some(listing)
 }
 
 /// The driver sees only the variables that it is known to read, and all are part of the key.
@@ -150,7 +163,7 @@ fn driver_environment() -> Environment {
 /// The places that the driver's answer depends on. Asking again is cheap, so whole folders are
 /// watched: installing any package into one of them brings a fresh answer.
 fn what_was_consulted(
-    cx: &Context,
+    executor: &Executor,
     clang: &Compiler,
     args: &[OsString],
     listing: &Listing,
@@ -158,7 +171,7 @@ fn what_was_consulted(
     if clang.is_script {
         return Err(Unrecordable::because(&clang.path, "is a script"));
     }
-    let mut recorder = Recorder::new(cx.engine.epoch());
+    let mut recorder = Recorder::new(executor.epoch());
     let mut words = args.to_vec();
     for file in listing.facts("Configuration file") {
         read_configuration(&mut recorder, file, &mut words, 0)?;

@@ -2,14 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::bytes::{Word, contains, os};
 use crate::messages::without_colour;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
-    pub commands: Vec<Command>,
+    pub commands: Vec<ListedCommand>,
     /// The driver's own warnings and errors.
     pub messages: Vec<u8>,
     /// Lines of the form `Label: value`, such as `InstalledDir: /usr/bin`.
@@ -17,12 +17,12 @@ pub(crate) struct Listing {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Command {
+pub(crate) struct ListedCommand {
     pub program: PathBuf,
     pub args: Vec<OsString>,
 }
 
-impl Command {
+impl ListedCommand {
     /// The values of the arguments that start with `prefix`.
     pub fn values<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a OsStr> {
         self.args.iter().filter_map(move |arg| arg.after(prefix))
@@ -48,7 +48,9 @@ impl Listing {
                 text.split_at(memchr::memchr(b'\n', text).map_or(text.len(), |end| end + 1));
             let plain = without_colour(line);
             if !words.is_empty() {
-                listing.commands.push(Command { program: words.remove(0).into(), args: words });
+                listing
+                    .commands
+                    .push(ListedCommand { program: words.remove(0).into(), args: words });
             } else if ["warning: ", "error: ", "note: "].iter().any(|level| contains(&plain, level))
             {
                 listing.messages.extend(line);
@@ -84,9 +86,9 @@ fn unquote(mut text: &[u8]) -> (Vec<u8>, &[u8]) {
 }
 
 /// A command as `clang -###` prints it, which a shell can also run.
-pub(crate) fn quote(command: &Command) -> Vec<u8> {
+pub(crate) fn quote(program: &Path, args: &[OsString]) -> Vec<u8> {
     let mut line = Vec::new();
-    for word in [command.program.bytes()].into_iter().chain(command.args.iter().map(Word::bytes)) {
+    for word in [program.bytes()].into_iter().chain(args.iter().map(Word::bytes)) {
         line.extend(b" \"");
         for &byte in word {
             if b"\"\\$`".contains(&byte) {
@@ -110,9 +112,9 @@ mod tests {
     proptest! {
         #[test]
         fn quoted_commands_parse_again(words in vec(vec(1..=255u8, 0..10).prop_map(OsString::from_vec), 0..6)) {
-            let command = Command { program: "/bin/a \"b\"".into(), args: words };
-            let listing = Listing::parse(&[&b"InstalledDir: /bin\n"[..], &quote(&command), &quote(&command)].concat());
-            prop_assert_eq!(listing.facts("InstalledDir").collect::<Vec<_>>(), [std::path::Path::new("/bin")]);
+            let command = ListedCommand { program: "/bin/a \"b\"".into(), args: words };
+            let listing = Listing::parse(&[&b"InstalledDir: /bin\n"[..], &quote(&command.program, &command.args), &quote(&command.program, &command.args)].concat());
+            prop_assert_eq!(listing.facts("InstalledDir").collect::<Vec<_>>(), [Path::new("/bin")]);
             prop_assert_eq!(listing.commands, [command.clone(), command]);
         }
 

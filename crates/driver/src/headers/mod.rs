@@ -3,9 +3,9 @@
 mod lexer;
 mod reading;
 mod scan;
+mod scans;
 mod search;
-mod sources;
 
-pub(crate) use self::reading::{Dependency, Reading};
+pub(crate) use self::reading::{Dependency, Reading, record_named_files};
+pub(crate) use self::scans::Scans;
 pub(crate) use self::search::{SearchPath, folder_of};
-pub(crate) use self::sources::Sources;

@@ -9,14 +9,13 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Digest, Inputs, Key, Recorder, Role, Unrecordable};
+use fatcc_engine::{Digest, Epoch, Inputs, Key, Recorder, Role, Unrecordable};
 
 use super::scan::{Include, Scan};
+use super::scans::{ScannedFile, Scans};
 use super::search::{SearchPath, folder_of, name_under};
-use super::sources::Source;
 use crate::bytes::Word;
 use crate::clang::{Cc1, Class};
-use crate::context::Context;
 use crate::depfile::spelling;
 
 /// A header for the user's dependency file.
@@ -36,11 +35,11 @@ impl Dependency {
 
 /// The text that one run of the front end went through.
 pub(crate) struct Reading<'a> {
-    cx: &'a Context,
+    epoch: &'a Epoch,
     cc1: &'a Cc1,
     search: &'a SearchPath,
     /// Without a source if the file could not be read.
-    files: Vec<(Dependency, Option<Arc<Source>>)>,
+    files: Vec<(Dependency, Option<Arc<ScannedFile>>)>,
     /// Text that is in no file: the command line's and standard input's, with its folder.
     unnamed: Vec<(PathBuf, Scan)>,
     unnamed_digest: Digest,
@@ -49,7 +48,8 @@ pub(crate) struct Reading<'a> {
 impl<'a> Reading<'a> {
     /// `texts` are what was read from standard input or from memory, under which names.
     pub fn new(
-        cx: &'a Context,
+        scans: &Scans,
+        epoch: &'a Epoch,
         cc1: &'a Cc1,
         search: &'a SearchPath,
         paths: Vec<PathBuf>,
@@ -60,7 +60,7 @@ impl<'a> Reading<'a> {
             .extend(texts.iter().map(|(name, text)| (folder_of(name).to_owned(), Scan::of(text))));
         let describe = |path: PathBuf| {
             let is_system = search.is_system(&path) && path != spelling(cc1.input());
-            let source = cx.sources.get(cx.engine.epoch(), &path);
+            let source = scans.get(epoch, &path);
             (
                 Dependency {
                     path,
@@ -71,10 +71,12 @@ impl<'a> Reading<'a> {
         };
         let unnamed_digest = texts
             .iter()
-            .fold(cc1.add_to(Key::new("unnamed")), |key, (_, text)| key.bytes(text))
+            .fold(Key::new("unnamed").texts(cc1.args(Path::new(""))), |key, (_, text)| {
+                key.bytes(text)
+            })
             .finish();
         let files = paths.into_iter().map(describe).collect();
-        let mut reading = Self { cx, cc1, search, files, unnamed, unnamed_digest };
+        let mut reading = Self { epoch, cc1, search, files, unnamed, unnamed_digest };
         reading.claim_neighbours();
         reading
     }
@@ -137,7 +139,7 @@ impl<'a> Reading<'a> {
     }
 
     /// The contents of the texts that may turn the back end's warnings on or off.
-    pub fn steering_files(&self) -> Vec<Digest> {
+    pub fn pragma_files(&self) -> Vec<Digest> {
         let sources = self.files.iter().filter_map(|(_, source)| source.as_deref());
         let named =
             sources.filter(|source| source.scan.steers_back_end).map(|source| source.digest);
@@ -165,7 +167,7 @@ impl<'a> Reading<'a> {
 
     /// Call it after the last job that reads these files.
     pub fn record(&self) -> Result<Inputs, Unrecordable> {
-        let mut recorder = Recorder::new(self.cx.engine.epoch());
+        let mut recorder = Recorder::new(self.epoch);
         for (file, source) in &self.files {
             let source = source
                 .as_ref()
@@ -204,6 +206,15 @@ impl<'a> Reading<'a> {
         }
         Ok(recorder.finish())
     }
+}
+
+/// Records the device libraries, and other files that options name.
+pub(crate) fn record_named_files(epoch: &Epoch, cc1: &Cc1) -> Result<Arc<Inputs>, Unrecordable> {
+    let mut recorder = Recorder::new(epoch);
+    for file in cc1.named_files() {
+        recorder.read(&file, Role::Tool)?;
+    }
+    Ok(Arc::new(recorder.finish()))
 }
 
 /// What `-D` and `-include` stand for.

@@ -3,37 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use fatbin::{Data, TargetId, host_object};
+use fatbin::{Data, host_object};
 use fatcc_engine::write_output;
 
 use super::invocation::Invocation;
-use crate::args::Request;
 use crate::bytes::{contains, joined, words};
 use crate::error::{Error, Result};
 use crate::messages::without_colour;
-use crate::platform::Platform;
-
-/// With PTX for the newest target, the driver can compile for later GPUs.
-pub(super) fn default_options(request: &Request, targets: &[TargetId]) -> Vec<OsString> {
-    let mut options = Vec::new();
-    if request.platform != Platform::Nvidia || !request.persona.is_hipcc() {
-        return options;
-    }
-    // A name with a letter at its end is for one GPU alone, and has no number.
-    let newest = targets.iter().max_by_key(|target| {
-        target.processor.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok())
-    });
-    if let Some(newest) = newest {
-        options.extend(words![
-            "--start-no-unused-arguments",
-            "--no-cuda-include-ptx=all",
-            format!("--cuda-include-ptx={newest}"),
-            "--end-no-unused-arguments"
-        ]);
-    }
-    options.extend(request.is_relocatable().then(|| "--offload-new-driver".into()));
-    options
-}
 
 /// What follows the user's arguments in a link.
 pub(super) fn link_options(invocation: &Invocation) -> Result<Vec<OsString>> {

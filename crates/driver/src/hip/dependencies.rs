@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use fatcc_engine::{Artifact, Role, side_by_side, write_output};
+use fatcc_engine::{ActionInput, Artifact, Role, side_by_side, write_output};
 
 use super::invocation::Invocation;
 use crate::args::{Input, Mode, Request};
@@ -13,7 +13,7 @@ use crate::depfile;
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
-use crate::pass::plan::pass_name;
+use crate::plan::pass_name;
 
 /// The rule for `input`. Its headers are sorted: their order must not show how they were compiled.
 pub(super) fn rule(
@@ -64,9 +64,9 @@ pub(super) fn by_preprocessing(
     stdin: Option<&Artifact>,
     quietly: bool,
 ) -> Result<Vec<Dependency>> {
-    let Invocation { cx, request, .. } = invocation;
+    let Invocation { session, request, .. } = invocation;
     let preprocess = |cc1: &Cc1| -> Result<_> {
-        let listed = cx.engine.scratch_folder()?.join("listed");
+        let listed = session.executor.scratch_folder()?.join("listed");
         let cc1 = cc1.without(|option| {
             matches!(option.class, Class::Action | Class::Output | Class::Colour | Class::FatBinary)
                 || option.name.begins("-M")
@@ -77,15 +77,12 @@ pub(super) fn by_preprocessing(
         let mut extra = words!["-Eonly", "-dependency-file", listed, "-MT", "x"];
         extra.extend(request.dependencies.system_headers.then(|| "-sys-header-deps".into()));
         extra.extend(request.dependencies.missing_are_generated.then(|| "-MG".into()));
-        let name = format!("{} [{}]: list headers", cc1.input().display(), pass_name(&cc1));
-        let mut job = clang::job(
-            cx,
-            name,
-            cc1.program(),
-            cc1.clone().with(extra).args(Path::new("/dev/null")),
-        )?;
-        job.stdin = stdin.map(|copy| copy.path().to_owned());
-        Ok((cx.engine.run(&job)?, listed))
+        let subject = format!("{} [{}]", cc1.input().display(), pass_name(&cc1));
+        let args = cc1.clone().with(extra).args(Path::new("/dev/null"));
+        let mut action = clang::action(subject, "list headers", cc1.program(), args);
+        action.inputs.extend(stdin.map(|copy| ActionInput::of_artifact("<stdin>", copy)));
+        action.commands[0].stdin = stdin.map(|_| 0);
+        Ok((session.executor.run(&action)?, listed))
     };
     let runs = side_by_side(passes, preprocess).into_iter().collect::<Result<Vec<_>>>()?;
     if !quietly || runs.iter().any(|(finished, _)| !finished.status.success()) {
@@ -93,9 +90,9 @@ pub(super) fn by_preprocessing(
         let said: Vec<_> = names
             .iter()
             .zip(&runs)
-            .map(|(name, (finished, _))| (name.as_str(), &finished.stderr[..]))
+            .map(|(name, (finished, _))| (name.as_str(), &finished.printed.messages[..]))
             .collect();
-        cx.print(&messages::merge(&said));
+        session.console.print(&messages::merge(&said));
     }
     let mut dependencies = Vec::new();
     for (finished, listed) in runs {

@@ -1,56 +1,22 @@
-//! What hipcc prints, and the options that only some of its releases add.
+//! What hipcc prints.
 
 use std::ffi::OsString;
 use std::io::Write;
 
 use super::invocation::Invocation;
-use crate::args::{Input, Kind};
+use crate::args::Kind;
 use crate::bytes::{Word, words};
 use crate::error::Result;
 use crate::installation::Installation;
-use crate::persona::Persona;
-use crate::settings::variable;
-
-/// The options for one source that go before the user's.
-pub(super) fn source_options(invocation: &Invocation, input: &Input) -> Vec<OsString> {
-    let Invocation { request, toolchain, .. } = invocation;
-    let is_before = |first| {
-        matches!(request.persona, Persona::InstalledHipcc(_))
-            && toolchain.hip_release().is_some_and(|release| release < first)
-    };
-    let mut options = Vec::new();
-    if !input.is_gpu_source() || toolchain.toolkit.is_some() || !request.persona.is_hipcc() {
-        return options;
-    }
-    if is_before((5, 4)) {
-        options.push("-std=c++11".into());
-    }
-    if request.hipcc.inlines_all.unwrap_or_else(|| is_before((6, 1)))
-        && request.last_value("-O") != Some("0".as_ref())
-    {
-        options.extend(inline_all());
-    }
-    // Later releases allow this always, and refuse the option.
-    if toolchain.clang.version < 16
-        && variable("HIP_CLANG_HCC_COMPAT_MODE").is_some_and(|value| value == "1")
-    {
-        options.extend(words!["-Xclang", "-fallow-half-arguments-and-returns"]);
-    }
-    options
-}
-
-pub(super) fn inline_all() -> Vec<OsString> {
-    words!["-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false"]
-}
 
 /// Prints what the options and `HIPCC_VERBOSE` ask for. True if that is all there is to do.
 pub(super) fn print_answers(invocation: &Invocation, args: &[OsString]) -> Result<bool> {
-    let Invocation { cx, request, toolchain, .. } = invocation;
+    let Invocation { session, request, toolchain, .. } = invocation;
     let options = &request.hipcc;
     let mut out = std::io::stdout();
     let line = |words: &[OsString]| words.iter().map(Word::bytes).collect::<Vec<_>>().join(&b' ');
     for warning in &options.warnings {
-        cx.print(format!("fatcc: warning: {warning}\n").as_bytes());
+        session.console.print(format!("fatcc: warning: {warning}\n").as_bytes());
     }
     if options.verbosity & 2 != 0 {
         let [platform, runtime, _] = request.platform.names();

@@ -2,24 +2,26 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use fatbin::TargetId;
-use fatcc_engine::{Environment, Job};
+use fatcc_engine::{Action, Environment, Process, Work};
 
+use super::defaults;
 use super::hardening::for_host_only;
 use crate::args::{Argument, Input, Kind, Mode, Request, Sides};
 use crate::bytes::{joined, words};
-use crate::clang::{self, Command};
-use crate::context::Context;
+use crate::clang::{self, ListedCommand};
 use crate::error::{Error, Result};
 use crate::persona::Persona;
 use crate::platform::Platform;
+use crate::session::Session;
 use crate::targets;
 use crate::toolchain::Toolchain;
 
 /// A request, with everything settled that all of its inputs share.
 pub(super) struct Invocation<'a> {
-    pub cx: &'a Context,
+    pub session: &'a Session,
     pub request: &'a Request,
     pub toolchain: Toolchain,
     pub targets: Vec<TargetId>,
@@ -38,13 +40,13 @@ pub(super) enum Purpose {
 }
 
 impl<'a> Invocation<'a> {
-    pub fn new(cx: &'a Context, request: &'a Request) -> Result<Self> {
+    pub fn new(session: &'a Session, request: &'a Request) -> Result<Self> {
         let has_sources = request.inputs().any(Input::is_gpu_source);
         let needs_targets =
             has_sources || request.is_relocatable() || request.hipcc.prints_compile_flags;
         let targets = if needs_targets { targets::choose(request)? } else { Vec::new() };
         let mut invocation =
-            Self { cx, request, toolchain: Toolchain::for_request(request)?, targets };
+            Self { session, request, toolchain: Toolchain::for_request(request)?, targets };
         if has_sources && request.persona.is_hipcc() && invocation.targets.is_empty() {
             let choice = match request.platform {
                 Platform::Amd => format!(
@@ -57,7 +59,7 @@ impl<'a> Invocation<'a> {
                 }
             };
             if request.sides != Sides::Host && request.mode >= Mode::Check {
-                cx.print(
+                session.console.print(
                     format!("fatcc: no --offload-arch was given and no {choice}\n").as_bytes(),
                 );
             }
@@ -78,7 +80,7 @@ impl<'a> Invocation<'a> {
                 "/dev/null"
             ]);
             probe.push(format!("--offload-arch={target}").into());
-            if clang::dry_run(self.cx, &self.toolchain.clang, &probe)?.is_none() {
+            if clang::dry_run(&self.session.executor, &self.toolchain.clang, &probe)?.is_none() {
                 return Err(targets::unsupported(target, self.toolchain.clang.version));
             }
         }
@@ -95,7 +97,7 @@ impl<'a> Invocation<'a> {
         };
         args.extend(self.toolchain.options(request));
         args.extend(targets.iter().map(|target| format!("--offload-arch={target}").into()));
-        args.extend(super::cuda::default_options(request, targets));
+        args.extend(defaults::for_nvidia(request, targets));
         let prints_flags = request.hipcc.prints_compile_flags || request.hipcc.prints_link_flags;
         if request.persona.is_hipcc()
             && !request.chooses_optimisation()
@@ -140,7 +142,7 @@ impl<'a> Invocation<'a> {
         purpose: Purpose,
     ) -> Vec<OsString> {
         let mut args = self.defaults(self.targets_if(input.is_gpu_source()));
-        args.extend(super::hipcc::source_options(self, input));
+        args.extend(defaults::for_source(self.request, &self.toolchain, input));
         let links = self.request.mode == Mode::Link;
         let kept = self
             .request
@@ -222,14 +224,20 @@ impl<'a> Invocation<'a> {
         if self.request.dry_run {
             args.insert(0, "-###".into());
         }
-        self.run_attached(name, &Command { program: self.toolchain.clang.path.clone(), args }, None)
+        self.run_attached(
+            name,
+            &ListedCommand { program: self.toolchain.clang.path.clone(), args },
+            None,
+        )
     }
 
-    pub fn run_attached(&self, name: &str, command: &Command, stdin: Option<&Path>) -> Result<()> {
-        let job = clang::job(self.cx, name.into(), &command.program, command.args.clone())?;
-        // In the scratch folder, clang's temporary files go even if it is killed.
-        let mut environment =
-            Environment::inherited().with("TMPDIR", self.cx.engine.scratch_folder()?);
+    pub fn run_attached(
+        &self,
+        name: &str,
+        command: &ListedCommand,
+        stdin: Option<&Path>,
+    ) -> Result<()> {
+        let mut environment = Environment::inherited();
         if std::env::var_os("COMPRESSED_BUNDLE_FORMAT_VERSION").is_none() {
             environment = environment.with("COMPRESSED_BUNDLE_FORMAT_VERSION", "2");
         }
@@ -240,12 +248,16 @@ impl<'a> Invocation<'a> {
                 environment.with("PATH", joined(toolkit.root.join("bin"), joined(":", rest)));
         }
         environment = environment.with(crate::toolchain::STARTED_BY_FATCC, "1");
-        let status = self.cx.engine.run_attached(&Job {
+        let action = Action {
             environment,
-            stdin: stdin.map(Path::to_owned),
-            ..job
-        })?;
-        Error::unless_success(name, status)
+            ..clang::action(name, "driver", &command.program, command.args.clone())
+        };
+        let attached = |work: &Work| {
+            let process =
+                Process { stdin: stdin.map(Path::to_owned), ..work.process(&action.commands[0]) };
+            work.outcome(work.run_on(process, [(); 3].map(|()| Stdio::inherit()))?)
+        };
+        Error::unless_success(name, self.session.executor.run_by(&action, &attached)?.status)
     }
 }
 

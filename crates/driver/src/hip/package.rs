@@ -1,143 +1,206 @@
-//! Runs the passes of a plan side by side and puts their results together.
+//! Runs a graph: its processes side by side, and its packaging here.
+
+use std::io;
+use std::sync::OnceLock;
 
 use fatbin::{Data, bundle, bundled_object, compressed, host_object};
-use fatcc_engine::{Artifact, side_by_side};
+use fatcc_engine::{
+    Action, ActionInput, Artifact, Command, Executor, Label, Lane, Reach, Tools, Turn, side_by_side,
+};
 
-use crate::clang::Effect;
-use crate::context::{Context, Step};
+use crate::clang;
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
-use crate::pass::plan::{Packaging, Pass, Plan, PlannedEntry};
-use crate::pass::{self, Compiled, Embedded, PLACEHOLDER, Unit};
+use crate::pass::{PassJob, Passes, output_of};
+use crate::plan::{BundleEntry, FatBinary, Graph, Node, NodeId, Pass, Tool};
+use crate::scratch::action_input;
 
-/// The result of compiling one source file.
+const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
+
+/// The result of compiling one source file, or of one node.
 pub(super) struct Package {
     pub messages: Vec<u8>,
     pub contents: Result<Data>,
     pub dependencies: Vec<Dependency>,
 }
 
-/// `compression` is a zstd level.
-pub(super) fn build(unit: Unit, plan: &Plan, compression: Option<i32>) -> Package {
-    let embeds = |pass: &Pass| plan.packaging.embeds() && !pass.cc1.is_device();
-    let waits =
-        |pass: &Pass| embeds(pass) && pass.cc1.causing(Effect::NeedsRealFatBinary).is_some();
-    let early: Vec<&Pass> = plan.passes.iter().filter(|pass| !waits(pass)).collect();
-    let compile = |pass: &&Pass| {
-        let mut compiled = pass::compile(
-            unit,
-            pass,
-            if embeds(pass) { Embedded::Placeholder } else { Embedded::Nothing },
-        );
-        let mut ptx_and_cubin = Vec::new();
-        if let (Some(ptxas), Ok(ptx)) = (&pass.ptxas, &compiled.output) {
-            let subject = format!("{} [{}]", pass.cc1.input().display(), pass.name);
-            match ptxas.run(
-                unit,
-                Step { subject: &subject, kind: "ptxas" },
-                std::slice::from_ref(ptx),
-                &mut compiled.messages,
-            ) {
-                Ok(cubin) => ptx_and_cubin = vec![ptx.clone(), cubin],
-                Err(error) => compiled.output = Err(error),
-            }
-        }
-        (compiled, ptx_and_cubin)
-    };
-    let (mut compiled, ptx_and_cubins): (Vec<_>, Vec<_>) =
-        side_by_side(&early, compile).into_iter().unzip();
-
-    let mut packager = Packager {
-        unit,
-        plan,
-        compression,
-        compiled: &mut compiled,
-        ptx_and_cubins: ptx_and_cubins.concat(),
-    };
-    let contents = packager.contents();
-    let names = plan.passes.iter().map(|pass| pass.name.as_str());
-    let said: Vec<_> =
-        names.zip(compiled.iter().map(|compiled| compiled.messages.as_slice())).collect();
-    Package {
-        messages: [plan.messages.clone(), messages::merge(&said)].concat(),
-        contents,
-        dependencies: compiled.into_iter().flat_map(|compiled| compiled.dependencies).collect(),
-    }
+pub(super) struct Packager<'a> {
+    pub executor: &'a Executor,
+    pub passes: &'a Passes,
+    pub graph: &'a Graph,
+    pub tools: &'a Tools,
+    /// A copy of standard input, if that is the source.
+    pub stdin: Option<&'a Artifact>,
+    pub wants_dependencies: bool,
+    /// A zstd level.
+    pub compression: Option<i32>,
 }
 
-struct Packager<'a> {
-    unit: Unit<'a>,
-    plan: &'a Plan,
-    compression: Option<i32>,
-    compiled: &'a mut Vec<Compiled>,
-    ptx_and_cubins: Vec<Artifact>,
+struct Progress<'a> {
+    packager: &'a Packager<'a>,
+    results: Vec<OnceLock<Package>>,
+    /// One for each pass, in their order.
+    turns: Vec<Turn>,
 }
 
 impl Packager<'_> {
-    fn contents(&mut self) -> Result<Data> {
-        let mut results =
-            (0..self.compiled.len()).map(|index| self.result(index)).collect::<Result<Vec<_>>>()?;
-        let filled = |entries: &[PlannedEntry]| -> Vec<bundle::Entry> {
-            let fill = |entry: &PlannedEntry| {
-                entry.pass.map(|pass| results[pass].clone()).unwrap_or_default()
-            };
-            entries
-                .iter()
-                .map(|entry| bundle::Entry { id: entry.id.clone(), data: fill(entry) })
-                .collect()
-        };
-        let fat_binary = match &self.plan.packaging {
-            Packaging::Bare => return Ok(results.remove(0)),
-            Packaging::Nvidia(fatbinary) => {
-                let subject = self.plan.passes[0].cc1.input().display().to_string();
-                let step = Step { subject: &subject, kind: "fatbinary" };
-                Data::from_file(
-                    fatbinary
-                        .run(self.unit, step, &self.ptx_and_cubins, &mut self.compiled[0].messages)?
-                        .file(),
-                )?
-            }
-            Packaging::Sections { entries } => {
-                return Ok(bundled_object::write(&filled(entries))?);
-            }
-            Packaging::FatBinary { entries, alignment } => compress(
-                self.unit.cx,
-                bundle::write(&filled(entries), *alignment),
-                self.compression,
-            )?,
-        };
-        let host_index = self.plan.passes.len() - 1;
-        let host = &self.plan.passes[host_index];
-        if host.cc1.is_device() {
-            return Ok(fat_binary);
-        }
-        match results
-            .get(host_index)
-            .map(|object| host_object::replace_placeholder(object, PLACEHOLDER, &fat_binary))
-        {
-            // The host pass has waited for the real fat binary, or turns out to need it.
-            None | Some(Err(fatbin::Error::Unsupported(_))) => {}
-            Some(object) => return Ok(object?),
-        }
-        let path = self.unit.cx.scratch_file("fatbin", &fat_binary)?;
-        self.compiled.truncate(host_index);
-        self.compiled.push(pass::compile(
-            self.unit,
-            host,
-            Embedded::FatBinary(&Artifact::open(path)?),
-        ));
-        self.result(host_index)
-    }
+    /// Like clang, it reports nothing past the first failure.
+    pub fn build(&self) -> Package {
+        let nodes = &self.graph.nodes;
+        let results = nodes.iter().map(|_| OnceLock::new()).collect();
+        let progress =
+            Progress { packager: self, results, turns: Turn::series(self.graph.passes().count()) };
+        let is_process = |&id: &NodeId| matches!(nodes[id], Node::Pass(_) | Node::Tool { .. });
+        side_by_side(&Vec::from_iter((0..nodes.len()).filter(is_process)), |&id| {
+            drop(progress.contents(id))
+        });
+        let _ = progress.contents(nodes.len() - 1);
 
-    fn result(&mut self, index: usize) -> Result<Data> {
-        let output = std::mem::replace(&mut self.compiled[index].output, Err(Error::Reported(1)))?;
-        Ok(Data::from_file(output.file())?)
+        let mut said: Vec<(&str, Vec<u8>)> = Vec::new();
+        let mut whole = Package::of(Ok(Data::default()));
+        for (id, result) in progress.results.into_iter().enumerate() {
+            let Some(package) = result.into_inner().filter(|_| whole.contents.is_ok()) else {
+                continue;
+            };
+            if let Some(pass) = self.graph.pass_behind(id) {
+                match said.iter_mut().find(|(name, _)| *name == pass.name) {
+                    Some((_, messages)) => messages.extend(package.messages),
+                    None => said.push((&pass.name, package.messages)),
+                }
+            }
+            whole.dependencies.extend(package.dependencies);
+            whole.contents = package.contents;
+        }
+        let failed = said.last().map(|&(name, _)| name).filter(|_| whole.contents.is_err());
+        let said: Vec<_> = said.iter().map(|(name, messages)| (*name, &messages[..])).collect();
+        Package {
+            messages: [self.graph.messages.clone(), messages::merge_up_to(&said, failed)].concat(),
+            ..whole
+        }
     }
 }
 
-pub(super) fn compress(cx: &Context, bundle: Data, level: Option<i32>) -> Result<Data> {
+impl Package {
+    fn of(contents: Result<Data>) -> Self {
+        Self { messages: Vec::new(), contents, dependencies: Vec::new() }
+    }
+}
+
+impl Progress<'_> {
+    /// A node's result, which is made on the first call.
+    fn contents(&self, id: NodeId) -> Result<Data> {
+        let package = self.results[id].get_or_init(|| {
+            let package = self.make(id).unwrap_or_else(|error| Package::of(Err(error)));
+            if package.contents.is_err() {
+                self.turns[self.passes_before(id + 1)..].iter().for_each(Turn::cancel);
+            }
+            self.turns[self.passes_before(id)..self.passes_before(id + 1)]
+                .iter()
+                .for_each(Turn::pass);
+            package
+        });
+        // The node itself has the cause.
+        package.contents.as_ref().cloned().map_err(|_| Error::Reported(1))
+    }
+
+    fn passes_before(&self, id: NodeId) -> usize {
+        self.packager.graph.nodes[..id].iter().filter(|node| matches!(node, Node::Pass(_))).count()
+    }
+
+    fn make(&self, id: NodeId) -> Result<Package> {
+        let Packager { executor, graph, compression, .. } = self.packager;
+        let contents = match &graph.nodes[id] {
+            Node::Pass(pass) => {
+                let embedded = match pass.fat_binary {
+                    FatBinary::None => None,
+                    FatBinary::Placeholder => Some(PLACEHOLDER.to_vec().into()),
+                    FatBinary::Of(node) => Some(self.contents(node)?),
+                };
+                return self.compile(id, pass, embedded);
+            }
+            Node::Tool { tool, command, inputs } => {
+                return self.run_tool(id, *tool, command, inputs);
+            }
+            Node::Bundle { entries, alignment } => {
+                compress(executor, bundle::write(&self.filled(entries)?, *alignment), *compression)?
+            }
+            Node::Sections { entries } => bundled_object::write(&self.filled(entries)?)?,
+            &Node::Embed { host, fat_binary } => {
+                let fat_binary = self.contents(fat_binary)?;
+                let object = host_object::replace_placeholder(
+                    &self.contents(host)?,
+                    PLACEHOLDER,
+                    &fat_binary,
+                );
+                match (object, graph.pass_behind(host)) {
+                    // The host turns out to need the real fat binary.
+                    (Err(fatbin::Error::Unsupported(_)), Some(pass)) => {
+                        self.compile(host, pass, Some(fat_binary))?.contents?
+                    }
+                    (object, _) => object?,
+                }
+            }
+        };
+        Ok(Package::of(Ok(contents)))
+    }
+
+    fn filled(&self, entries: &[BundleEntry]) -> Result<Vec<bundle::Entry>> {
+        let fill = |entry: &BundleEntry| {
+            let data = entry.contents.map(|node| self.contents(node)).transpose()?;
+            Ok(bundle::Entry { id: entry.id.clone(), data: data.unwrap_or_default() })
+        };
+        entries.iter().map(fill).collect()
+    }
+
+    fn compile(&self, id: NodeId, pass: &Pass, fat_binary: Option<Data>) -> Result<Package> {
+        let &Packager { executor, passes, tools, stdin, wants_dependencies, .. } = self.packager;
+        let job = PassJob { stdin, fat_binary, wants_dependencies, ..PassJob::new(pass, tools) };
+        let result =
+            passes.compile(&Lane::in_turn(executor, &self.turns[self.passes_before(id)]), &job)?;
+        Ok(Package {
+            messages: result.messages,
+            contents: result.output,
+            dependencies: result.dependencies,
+        })
+    }
+
+    fn run_tool(
+        &self,
+        id: NodeId,
+        tool: Tool,
+        command: &Command,
+        inputs: &[NodeId],
+    ) -> Result<Package> {
+        let Packager { executor, graph, tools, .. } = self.packager;
+        let pass = graph.pass_behind(id).ok_or(io::Error::other("a tool has no input"))?;
+        let subject = match tool {
+            Tool::Fatbinary => pass.cc1.input().display().to_string(),
+            _ => format!("{} [{}]", pass.cc1.input().display(), pass.name),
+        };
+        let input = |&node: &NodeId| -> Result<ActionInput> {
+            Ok(action_input("<PTX>", &self.contents(node)?)?)
+        };
+        let action = Action {
+            label: Label { subject, kind: tool.name() },
+            commands: vec![command.clone()],
+            environment: clang::tool_environment(),
+            tools: (*tools).clone(),
+            inputs: inputs.iter().map(input).collect::<Result<_>>()?,
+            reach: Reach::Shared,
+            ..Action::default()
+        };
+        let outcome = executor.run(&action)?;
+        let contents = output_of(&action.label, &outcome);
+        Ok(Package {
+            messages: [outcome.printed.messages, outcome.printed.answer].concat(),
+            ..Package::of(contents)
+        })
+    }
+}
+
+pub(super) fn compress(executor: &Executor, bundle: Data, level: Option<i32>) -> Result<Data> {
     let Some(level) = level else { return Ok(bundle) };
     let pack = || compressed::Packer::new(level)?.pack(&bundle);
-    Ok(cx.engine.span("package", || "compress".into(), pack)?)
+    Ok(executor.journal.span("package", "compress", pack)?)
 }

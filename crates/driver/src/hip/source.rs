@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use fatcc_engine::{Artifact, write_output};
 
 use super::invocation::{Invocation, Purpose};
-use super::package::{self, Package};
-use super::{cuid, dependencies, show_plan, template, verify};
+use super::package::{Package, Packager};
+use super::{cuid, dependencies, template, verify};
 use crate::args::{Input, Kind, Mode, is_regular_file};
 use crate::bytes::{Word, os, replace};
-use crate::clang::{self, Cc1, DryRun, Listing};
+use crate::clang::{self, Cc1, Listing, Planned};
 use crate::error::{Error, Result};
 use crate::output::remove_old_output;
-use crate::pass::Unit;
-use crate::pass::plan::{Declined, Plan};
+use crate::plan::{self, Declined, Graph};
+use crate::scratch::{copy_of, scratch_file};
 
-pub(super) struct Source<'a> {
+pub(super) struct Compilation<'a> {
     invocation: &'a Invocation<'a>,
     pub input: &'a Input,
     /// The host's object, if that is not what the command is to write.
@@ -34,7 +34,7 @@ pub(super) enum Progress {
     LeftToClang(Declined),
 }
 
-impl<'a> Source<'a> {
+impl<'a> Compilation<'a> {
     /// `repeat` counts the earlier uses of the same path in the command.
     pub fn new(invocation: &'a Invocation, input: &'a Input, repeat: usize) -> Result<Self> {
         let mut source = Self {
@@ -48,10 +48,11 @@ impl<'a> Source<'a> {
             let name =
                 Path::new(input.path.file_name().unwrap_or("source".as_ref())).with_extension("o");
             // It exists from the start, since clang's driver wants that even for a dry run.
-            source.object = Some(invocation.cx.scratch_file(name, &fatbin::Data::default())?);
+            source.object =
+                Some(scratch_file(&invocation.session.executor, name, &fatbin::Data::default())?);
         }
         if input.is_stdin() && input.is_gpu_source() && !invocation.request.dry_run {
-            source.stdin = Some(invocation.cx.copy_of(&mut io::stdin())?);
+            source.stdin = Some(copy_of(&invocation.session.executor, &mut io::stdin())?);
         }
         Ok(source)
     }
@@ -66,24 +67,27 @@ impl<'a> Source<'a> {
 
     /// Does all that prints nothing, and so can go on beside other sources.
     pub fn start(&self) -> Result<Progress> {
-        let Invocation { cx, request, .. } = self.invocation;
-        let DryRun { plan, tools } = match self.plan()? {
+        let Invocation { session, request, .. } = self.invocation;
+        let Planned { plan, tools } = match self.plan()? {
             Ok(planned) => planned,
             Err(reason) => return Ok(Progress::LeftToClang(reason)),
         };
         let output = self.output().unwrap_or(Path::new(&plan.output)).to_owned();
         if request.dry_run {
-            return Ok(Progress::Shown(show_plan::text(&plan, &output)));
+            return Ok(Progress::Shown(plan.show(&output)));
         }
-        let unit = Unit {
-            cx,
-            tools,
+        let packager = Packager {
+            executor: &session.executor,
+            passes: &session.passes,
+            graph: &plan,
+            tools: &tools,
             stdin: self.stdin.as_ref(),
             wants_dependencies: request.dependencies.wanted,
+            compression: request.compression(),
         };
-        let mut package = package::build(unit, &plan, request.compression());
+        let mut package = packager.build();
         // clang's driver would give standard input to its first pass alone.
-        if cx.verify && self.stdin.is_none() {
+        if session.verify && self.stdin.is_none() {
             let args = |output: &Path| {
                 self.invocation.compile_args(
                     self.input,
@@ -99,8 +103,8 @@ impl<'a> Source<'a> {
         Ok(Progress::Built(package, output))
     }
 
-    fn plan(&self) -> Result<std::result::Result<DryRun<Plan>, Declined>> {
-        let Invocation { cx, request, toolchain, .. } = self.invocation;
+    fn plan(&self) -> Result<std::result::Result<Planned<Graph>, Declined>> {
+        let Invocation { session, request, toolchain, .. } = self.invocation;
         let needs_driver = request.options().find(|&(kind, _)| kind == Kind::NeedsDriver);
         let reason = match needs_driver {
             _ if !self.input.is_gpu_source() => "the input is not HIP".into(),
@@ -128,14 +132,19 @@ impl<'a> Source<'a> {
                     output,
                     Purpose::Plan,
                 );
-                let recognise =
-                    |listing: &Listing| Plan::recognise(listing, toolchain.clang.version);
-                match clang::planned(cx, &self.name(), &toolchain.clang, &args, recognise)? {
-                    Some(DryRun { plan: Ok(mut plan), tools }) => {
+                let recognise = |listing: &Listing| plan::plan(listing, toolchain.clang.version);
+                match clang::planned(
+                    &session.executor,
+                    &self.name(),
+                    &toolchain.clang,
+                    &args,
+                    recognise,
+                )? {
+                    Some(Planned { plan: Ok(mut plan), tools }) => {
                         self.record_real_command(&mut plan, output)?;
-                        return Ok(Ok(DryRun { plan, tools }));
+                        return Ok(Ok(Planned { plan, tools }));
                     }
-                    Some(DryRun { plan: Err(reason), .. }) => reason,
+                    Some(Planned { plan: Err(reason), .. }) => reason,
                     None => {
                         self.invocation.check_targets()?;
                         "clang refuses the arguments".into()
@@ -147,8 +156,8 @@ impl<'a> Source<'a> {
     }
 
     /// With `-frecord-command-line`, the output must not show the command that asked for the plan.
-    fn record_real_command(&self, plan: &mut Plan, output: Option<&Path>) -> Result<()> {
-        if plan.passes.iter().all(|pass| pass.cc1.recorded_command().is_none()) {
+    fn record_real_command(&self, plan: &mut Graph, output: Option<&Path>) -> Result<()> {
+        if plan.passes().all(|pass| pass.cc1.recorded_command().is_none()) {
             return Ok(());
         }
         let args =
@@ -157,7 +166,7 @@ impl<'a> Source<'a> {
         let cc1 = commands.iter().find_map(Cc1::parse);
         if let Some(line) = cc1.as_ref().and_then(Cc1::recorded_command) {
             let line = replace(line.bytes(), b" -###", b"");
-            plan.passes.iter_mut().for_each(|pass| pass.cc1.record_command(os(&line)));
+            plan.passes_mut().for_each(|pass| pass.cc1.record_command(os(&line)));
         }
         Ok(())
     }
@@ -179,18 +188,18 @@ impl<'a> Source<'a> {
     }
 
     fn write(&self, progress: Progress) -> Result<()> {
-        let Invocation { cx, request, .. } = self.invocation;
+        let Invocation { session, request, .. } = self.invocation;
         match progress {
             Progress::Shown(text) => {
-                cx.print(&text);
+                session.console.print(&text);
                 Ok(())
             }
             Progress::LeftToClang(reason) => {
-                cx.left_to_clang(&self.name(), &reason);
+                session.left_to_clang(&self.name(), &reason);
                 self.leave_to_clang()
             }
             Progress::Built(Package { messages, contents, dependencies }, output) => {
-                cx.print(&messages);
+                session.console.print(&messages);
                 let write = || {
                     let contents = contents.map_err(|error| {
                         super::cuda::blame_headers(self.invocation, &messages).unwrap_or(error)
@@ -221,7 +230,7 @@ impl<'a> Source<'a> {
         {
             // clang's driver would give its first pass all of the input, and the others none.
             Some((copy, Some(listing))) => {
-                self.invocation.cx.print(&listing.messages);
+                self.invocation.session.console.print(&listing.messages);
                 let run =
                     |command| self.invocation.run_attached("clang", command, Some(copy.path()));
                 listing.commands.iter().try_for_each(run)?;
@@ -263,6 +272,6 @@ impl<'a> Source<'a> {
     }
 
     fn listing(&self, args: &[OsString]) -> Result<Option<Listing>> {
-        clang::dry_run(self.invocation.cx, &self.invocation.toolchain.clang, args)
+        clang::dry_run(&self.invocation.session.executor, &self.invocation.toolchain.clang, args)
     }
 }

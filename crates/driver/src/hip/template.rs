@@ -11,9 +11,10 @@ use fatbin::Data;
 use super::invocation::{Invocation, Purpose};
 use crate::args::Input;
 use crate::bytes::{Word, os, replace};
-use crate::clang::{self, DryRun, Listing};
+use crate::clang::{self, Listing, Planned};
 use crate::error::Result;
-use crate::pass::plan::Plan;
+use crate::plan::{self, Graph};
+use crate::scratch::scratch_file;
 
 const MARK: &str = "fatccStandIn";
 const CUID: &str = "-cuid=fatccStandIn";
@@ -24,15 +25,15 @@ pub(super) fn plan(
     input: &Input,
     cuid: Option<&OsString>,
     output: Option<&Path>,
-) -> Result<Option<DryRun<Plan>>> {
-    let Invocation { cx, request, toolchain, .. } = invocation;
+) -> Result<Option<Planned<Graph>>> {
+    let Invocation { session, request, toolchain, .. } = invocation;
     let (Some(name), Some(stem)) = (input.path.file_name(), input.path.file_stem()) else {
         return Ok(None);
     };
     // Without an ID, clang would hash the names. It takes other kinds of output for what they are.
     let has_cuid = cuid.is_some() || request.has_flag_starting(&["-cuid="]);
     if !has_cuid
-        || !cx.has_cache()
+        || !session.executor.has_cache()
         || input.is_stdin()
         || name.begins(".")
         || output.is_some_and(|output| output.extension().is_none())
@@ -52,20 +53,21 @@ pub(super) fn plan(
         )
     };
     // The driver insists that its input exists.
-    let real_args = || Ok(args(cx.scratch_file(like(&input.path), &Data::default())?));
+    let real_args =
+        || Ok(args(scratch_file(&session.executor, like(&input.path), &Data::default())?));
     let recognise = |listing: &Listing| {
-        let mut plan = Plan::recognise(listing, toolchain.clang.version).ok()?;
+        let mut plan = plan::plan(listing, toolchain.clang.version).ok()?;
         rename(&mut plan, Path::new(""), OsStr::new(""), None);
         let default_output = std::mem::take(&mut plan.output);
-        let is_general = postcard::to_stdvec(&plan).is_ok_and(|bytes| {
+        let is_general = fatcc_engine::encode(&plan).is_ok_and(|bytes| {
             bytes.windows(MARK.len()).filter(|word| *word == MARK.as_bytes()).count()
                 == uses_of_cuid(&plan)
         });
-        is_general.then_some(Plan { output: default_output, ..plan })
+        is_general.then_some(Graph { output: default_output, ..plan })
     };
     let subject = input.path.display().to_string();
-    let Some(DryRun { plan: Some(mut plan), tools }) = clang::planned_as(
-        cx,
+    let Some(Planned { plan: Some(mut plan), tools }) = clang::planned_as(
+        &session.executor,
         &subject,
         &toolchain.clang,
         &args(like(&input.path)),
@@ -77,19 +79,15 @@ pub(super) fn plan(
     };
     rename(&mut plan, &input.path, name, cuid);
     plan.output = os(&replace(plan.output.bytes(), MARK.as_bytes(), stem.bytes())).into();
-    Ok(Some(DryRun { plan, tools }))
+    Ok(Some(Planned { plan, tools }))
 }
 
-fn uses_of_cuid(plan: &Plan) -> usize {
-    plan.passes
-        .iter()
-        .flat_map(|pass| &pass.cc1.options)
-        .filter(|option| option.name == CUID)
-        .count()
+fn uses_of_cuid(plan: &Graph) -> usize {
+    plan.passes().flat_map(|pass| &pass.cc1.options).filter(|option| option.name == CUID).count()
 }
 
-fn rename(plan: &mut Plan, path: &Path, name: &OsStr, cuid: Option<&OsString>) {
-    for pass in &mut plan.passes {
+fn rename(plan: &mut Graph, path: &Path, name: &OsStr, cuid: Option<&OsString>) {
+    for pass in plan.passes_mut() {
         pass.cc1.rename(path, name);
         for option in pass.cc1.options.iter_mut().filter(|option| option.name == CUID) {
             option.name = cuid.cloned().unwrap_or(CUID.into());

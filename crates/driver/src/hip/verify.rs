@@ -6,16 +6,15 @@ use std::path::Path;
 
 use fatbin::kernel::Kind;
 use fatbin::{Data, compare, scan};
-use fatcc_engine::{Environment, Job};
+use fatcc_engine::{Action, Environment, Executor};
 
 use super::invocation::Invocation;
 use super::package::Package;
 use crate::bytes::{contains, words};
 use crate::clang;
-use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::messages::without_colour;
-use crate::pass::plan::Plan;
+use crate::plan::Graph;
 
 const MOST_SHOWN: usize = 12;
 const REPEATS: usize = 6;
@@ -23,23 +22,27 @@ const REPEATS: usize = 6;
 /// `args` make clang's driver write the file that they are given.
 pub(super) fn check(
     invocation: &Invocation,
-    plan: &Plan,
+    plan: &Graph,
     package: &Package,
     args: impl FnOnce(&Path) -> Vec<OsString>,
 ) -> Result<()> {
-    let Invocation { cx, toolchain, .. } = invocation;
-    let subject = plan.passes[0].cc1.input().display();
-    if plan.passes[0].cc1.recorded_command().is_some() {
-        cx.explain(subject, "not verified: clang would record another command line");
+    let Invocation { session, toolchain, .. } = invocation;
+    let Some(first) = plan.passes().next() else { return Ok(()) };
+    let subject = first.cc1.input().display();
+    if first.cc1.recorded_command().is_some() {
+        session
+            .executor
+            .journal
+            .explain(subject, "not verified: clang would record another command line");
         return Ok(());
     }
-    let output = cx.engine.scratch_folder()?.join("clangs");
+    let output = session.executor.scratch_folder()?.join("clangs");
     // Colour changes where long lines are broken, and fatcc's passes always have it.
     let args = [args(&output), words!["-fcolor-diagnostics"]].concat();
-    let mut job = clang::job(cx, format!("{subject}: verify"), &toolchain.clang.path, args)?;
-    job.environment = Environment::inherited().with("TMPDIR", cx.engine.scratch_folder()?);
-    let finished = cx.engine.run(&job)?;
-    let said = without_colour(&finished.stderr);
+    let mut action = clang::action(subject.to_string(), "verify", &toolchain.clang.path, args);
+    action.environment = Environment::inherited();
+    let finished = session.executor.run(&action)?;
+    let said = without_colour(&finished.printed.messages);
     let with = |level: &'static str| {
         said.split(|&byte| byte == b'\n').filter(move |line| contains(line, level))
     };
@@ -47,9 +50,9 @@ pub(super) fn check(
     let mut found = match (&package.contents, finished.status.success()) {
         (Ok(ours), true) => {
             let found = differences(plan, [ours, &Data::open(&output)?])?;
-            if !found.is_empty() && clang_varies(cx, &job, &output)? {
+            if !found.is_empty() && clang_varies(&session.executor, &action, &output)? {
                 let warning = "is not verified: clang's own result differs from run to run";
-                cx.print(format!("fatcc: warning: {subject} {warning}\n").as_bytes());
+                session.console.print(format!("fatcc: warning: {subject} {warning}\n").as_bytes());
                 return Ok(());
             }
             found
@@ -67,7 +70,7 @@ pub(super) fn check(
         lost.into_iter().map(|line| format!("only clang says {}", String::from_utf8_lossy(line))),
     );
     if found.is_empty() {
-        cx.explain(subject, "verified");
+        session.executor.journal.explain(subject, "verified");
         return Ok(());
     }
     if found.len() > MOST_SHOWN {
@@ -85,17 +88,17 @@ pub(super) fn check(
 
 /// clang orders `static __device__` variables that only the host uses by their addresses in its
 /// own memory. A source that uses the time varies too.
-fn clang_varies(cx: &Context, job: &Job, output: &Path) -> Result<bool> {
+fn clang_varies(executor: &Executor, action: &Action, output: &Path) -> Result<bool> {
     let first = digest(&Data::open(output)?)?;
     for _ in 0..REPEATS {
-        if cx.engine.run(job)?.status.success() && digest(&Data::open(output)?)? != first {
+        if executor.run(action)?.status.success() && digest(&Data::open(output)?)? != first {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-fn differences(plan: &Plan, files: [&Data; 2]) -> Result<Vec<String>> {
+fn differences(plan: &Graph, files: [&Data; 2]) -> Result<Vec<String>> {
     let bytes_differ = |pair: [&Data; 2]| Ok::<_, Error>(digest(pair[0])? != digest(pair[1])?);
     if !bytes_differ(files)? {
         return Ok(Vec::new());
@@ -114,7 +117,7 @@ fn differences(plan: &Plan, files: [&Data; 2]) -> Result<Vec<String>> {
         };
         found.extend(details.into_iter().map(|detail| format!("{name}: {detail}")));
     }
-    if plan.passes.iter().any(|pass| !pass.cc1.is_device()) {
+    if plan.passes().any(|pass| !pass.cc1.is_device()) {
         found.extend(
             compare::differences(files[0], files[1])?
                 .into_iter()

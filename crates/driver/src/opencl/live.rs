@@ -7,12 +7,13 @@ use std::ffi::{CString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
-use fatcc_engine::{Entry, Environment, Job, Key, Recorder};
+use fatcc_engine::{
+    Action, Command, Digest, Environment, Executor, Process, Reach, Recorder, Work,
+};
 use libloading::{Library, Symbol};
 
 use super::device::{Facts, names};
 use crate::bytes::words;
-use crate::context::{Context, Step};
 use crate::error::{Error, Result};
 
 type Handle = *mut c_void;
@@ -137,49 +138,42 @@ pub(super) fn choose(wanted: &str) -> Result<LiveDevice> {
 
 /// The features of the live device of exactly this name. Starting the drivers takes longer than a
 /// compile, so the answer is kept until they change or the machine starts again.
-pub(super) fn features_of(cx: &Context, name: &str) -> Option<BTreeSet<String>> {
-    let step = Step { subject: name, kind: "device query" };
+pub(super) fn features_of(executor: &Executor, name: &str) -> Option<BTreeSet<String>> {
     let prefixes =
         ["OCL_", "OPENCL_", "POCL_", "RUSTICL_", "CUDA_", "GPU_", "ROCR_", "HSA_", "ZE_", "LD_"];
     let environment =
         Environment::reduced(|variable| prefixes.iter().any(|prefix| variable.starts_with(prefix)));
     let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let key = environment.add_to(Key::new(step.kind).text(name).bytes(&boot)).finish();
-    if let Some(entry) = cx.recall(step, key) {
-        return entry.value;
-    }
     // In a process of its own, a driver that crashes does not take the compile with it.
-    let args = words![QUERY_COMMAND, "--", name];
-    let job = Job {
-        name: step.to_string(),
-        program: std::env::current_exe().ok()?,
-        args,
-        environment: Environment::inherited(),
-        stdin: None,
+    let command = Command::new(std::env::current_exe().ok()?, words![QUERY_COMMAND, "--", name]);
+    let facts = vec![Digest::of(&boot)];
+    let action = Action {
+        environment,
+        facts,
+        reach: Reach::Local,
+        ..Action::new(name, "device query", command)
     };
-    let answer = cx.engine.run(&job).ok().filter(|answer| answer.status.success())?;
-    let answer = String::from_utf8_lossy(&answer.stdout);
-    let value = answer.lines().find_map(|line| names(line.strip_prefix("features")?));
-    let libraries =
-        answer.lines().filter_map(|line| line.strip_prefix("library ")).map(PathBuf::from);
-    let vendors =
-        std::env::var_os("OCL_ICD_VENDORS").map_or("/etc/OpenCL/vendors".into(), PathBuf::from);
-    let listed =
-        std::fs::read_dir(&vendors).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut recorder = Recorder::new(cx.engine.epoch());
-    let mut places = libraries.chain(listed).chain([vendors, Path::new("/etc/ld.so.cache").into()]);
-    if places.all(|place| recorder.watch(&place).is_ok()) {
-        cx.remember(
-            step,
-            key,
-            &mut Entry {
-                value: &value,
-                artifacts: Vec::new(),
-                inputs: vec![recorder.finish().into()],
-            },
-        );
-    }
-    value
+    let ask = |work: &Work| {
+        let process = work.process(&action.commands[0]);
+        let outcome =
+            work.outcome(work.run(Process { environment: Environment::inherited(), ..process })?)?;
+        let answer = String::from_utf8_lossy(&outcome.printed.answer);
+        let libraries =
+            answer.lines().filter_map(|line| line.strip_prefix("library ")).map(PathBuf::from);
+        let vendors =
+            std::env::var_os("OCL_ICD_VENDORS").map_or("/etc/OpenCL/vendors".into(), PathBuf::from);
+        let listed =
+            std::fs::read_dir(&vendors).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut recorder = Recorder::new(executor.epoch());
+        let mut places =
+            libraries.chain(listed).chain([vendors, Path::new("/etc/ld.so.cache").into()]);
+        let watched = places.try_for_each(|place| recorder.watch(&place));
+        Ok(outcome.depending_on(watched.map(|()| vec![recorder.finish().into()])))
+    };
+    let outcome = executor.run_by(&action, &ask).ok().filter(|outcome| outcome.status.success())?;
+    String::from_utf8_lossy(&outcome.printed.answer)
+        .lines()
+        .find_map(|line| names(line.strip_prefix("features")?))
 }
 
 /// What fatcc prints when it is started with [`QUERY_COMMAND`]: the features of the device of this

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use fatbin::kernel::Kind;
 use fatbin::{Data, bundle};
-use fatcc_engine::{Artifact, Digest, Sharing, side_by_side, write_output};
+use fatcc_engine::{Artifact, Lane, SlotPool, Tools, side_by_side, write_output};
 
 use self::device::{Device, Facts};
 pub use self::live::describe_opencl_device;
@@ -18,13 +18,14 @@ use self::options::BuildOptions;
 pub use self::options::split as split_opencl_options;
 use crate::args::{Request, is_regular_file};
 use crate::bytes::{Word, joined, words};
-use crate::clang::{self, Class, DryRun};
-use crate::context::Context;
+use crate::clang::{self, Class, Planned};
 use crate::error::{Error, Result};
 use crate::output::{check_output, remove_old_output, remove_old_result};
-use crate::pass::plan::{Pass, Plan};
-use crate::pass::{self, Compiled, Embedded, Unit};
+use crate::pass::{PassJob, PassResult, VirtualFile};
 use crate::persona::Persona;
+use crate::plan::{self, Graph, Pass};
+use crate::scratch::copy_of;
+use crate::session::Session;
 use crate::settings::Settings;
 use crate::toolchain::{Compiler, Toolchain, host_architecture};
 use crate::{messages, targets};
@@ -58,23 +59,23 @@ pub enum DeviceChoice {
     Live(String),
 }
 
-pub fn compile_opencl(request: &OpenCl, settings: &Settings, sharing: Sharing) -> Result<()> {
+pub fn compile_opencl(request: &OpenCl, settings: &Settings, pool: SlotPool) -> Result<()> {
     let device_file =
         if let DeviceChoice::File(path) = &request.device { Some(&**path) } else { None };
     check_output(&request.output, [&*request.source].into_iter().chain(device_file))?;
-    let cx = Context::new(settings, sharing, None, None);
+    let session = Session::new(settings, pool, None, None);
     let is_result = |old: Data| Kind::of(&old) != Kind::Other || old.starts_with(bundle::MAGIC);
-    let stream = copy_of_stream(&cx, &request.source)
+    let stream = copy_of_stream(&session, &request.source)
         .inspect_err(|_| remove_old_result(&request.output, is_result))?;
     let result = request
-        .run(&cx, stream)
+        .run(&session, stream)
         .and_then(|data| Ok(write_output(&request.output, |file| data.write_to(file))?));
-    cx.finish(&format!("fatcc opencl {}", request.source.display()));
+    session.finish(&format!("fatcc opencl {}", request.source.display()));
     result.inspect_err(|_| remove_old_output(&request.output))
 }
 
 /// A source that is no regular file can be read only once, and only by this process.
-fn copy_of_stream(cx: &Context, source: &Path) -> Result<Option<Artifact>> {
+fn copy_of_stream(session: &Session, source: &Path) -> Result<Option<Artifact>> {
     if is_regular_file(source) {
         return Ok(None);
     }
@@ -82,20 +83,20 @@ fn copy_of_stream(cx: &Context, source: &Path) -> Result<Option<Artifact>> {
         true => Box::new(std::io::stdin()),
         false => Box::new(fs_err::File::open(source)?),
     };
-    Ok(Some(cx.copy_of(&mut stream)?))
+    Ok(Some(copy_of(&session.executor, &mut stream)?))
 }
 
 impl OpenCl {
-    fn run(&self, cx: &Context, stream: Option<Artifact>) -> Result<Data> {
+    fn run(&self, session: &Session, stream: Option<Artifact>) -> Result<Data> {
         let options = BuildOptions::parse(self.options.clone())?;
-        let compile = Compile { cx, source: &self.source, stream, options };
+        let compile = Compile { session, source: &self.source, stream, options };
         match &self.product {
             Product::Binary => self.build_with_driver(&compile),
             Product::ForAmd(targets) => compile.for_amd(targets),
             Product::SpirV => {
                 let compiled = spirv::compile(&compile, &self.device(&compile)?)?;
-                cx.print(&compiled.messages);
-                let module = Data::from_file(compiled.output?.file())?.to_vec()?;
+                session.console.print(&compiled.messages);
+                let module = compiled.output?.to_vec()?;
                 Ok(fatbin::spirv::mend(&module)?.into())
             }
         }
@@ -122,8 +123,10 @@ impl OpenCl {
             );
         } else if device.features.is_none() && compile.options.standard(device.version)?.1 >= (3, 0)
         {
-            device.features =
-                device.name.as_ref().and_then(|name| live::features_of(compile.cx, name));
+            device.features = device
+                .name
+                .as_ref()
+                .and_then(|name| live::features_of(&compile.session.executor, name));
         }
         Ok(device)
     }
@@ -148,7 +151,7 @@ impl OpenCl {
         let (log, binary) = device
             .build(&compile.text()?, &words.iter().map(quoted).collect::<Vec<_>>().join(&b' '))?;
         if !log.is_empty() {
-            compile.cx.print(format!("{log}\n").as_bytes());
+            compile.session.console.print(format!("{log}\n").as_bytes());
         }
         binary.map(Data::from).ok_or(Error::Reported(1))
     }
@@ -156,7 +159,7 @@ impl OpenCl {
 
 /// One source, on its way through clang.
 struct Compile<'a> {
-    cx: &'a Context,
+    session: &'a Session,
     source: &'a Path,
     stream: Option<Artifact>,
     options: BuildOptions,
@@ -175,23 +178,25 @@ impl Compile<'_> {
         name: &str,
         args: Vec<OsString>,
         macros: Vec<OsString>,
-    ) -> Result<(Pass, Digest)> {
+    ) -> Result<(Pass, Tools)> {
         // Some of OpenCL's options, such as -cl-denorms-are-zero, mean nothing for some targets.
         let rest = words!["-Qunused-arguments", "-o", "output", "-x", "cl", "-"];
         let args = [args, self.options.others.clone(), rest].concat();
-        let recognise = |listing: &_| Plan::recognise(listing, clang.version);
-        let Some(DryRun { plan, tools }) = clang::planned(self.cx, name, clang, &args, recognise)?
+        let recognise = |listing: &_| plan::plan(listing, clang.version);
+        let Some(Planned { plan, tools }) =
+            clang::planned(&self.session.executor, name, clang, &args, recognise)?
         else {
-            return Err(clang::refusal(self.cx, clang, args));
+            let (messages, error) = clang::refusal(&self.session.executor, clang, &args);
+            self.session.console.print(&messages);
+            return Err(error);
         };
-        let mut plan = plan.map_err(|reason| {
+        let plan = plan.inspect(|graph| self.session.console.print(&graph.messages));
+        let mut pass = plan.and_then(Graph::into_only_pass).map_err(|reason| {
             Error::user(
                 format!("this cannot be compiled with {reason}"),
                 "give only OpenCL's build options",
             )
         })?;
-        self.cx.print(&plan.messages);
-        let mut pass = plan.passes.remove(0);
         let file_name = self.source.file_name().unwrap_or_default();
         let unnamed = pass
             .cc1
@@ -211,12 +216,10 @@ impl Compile<'_> {
         Ok((pass, tools))
     }
 
-    fn run(&self, pass: &Pass, tools: Digest, embedded: Embedded) -> Compiled {
-        pass::compile(
-            Unit { cx: self.cx, tools, stdin: self.stream.as_ref(), wants_dependencies: false },
-            pass,
-            embedded,
-        )
+    fn run(&self, pass: &Pass, tools: &Tools, virtual_files: &[VirtualFile]) -> Result<PassResult> {
+        let job =
+            PassJob { stdin: self.stream.as_ref(), virtual_files, ..PassJob::new(pass, tools) };
+        self.session.passes.compile(&Lane::new(&self.session.executor), &job)
     }
 
     fn for_amd(&self, lists: &[String]) -> Result<Data> {
@@ -248,10 +251,10 @@ impl Compile<'_> {
                 [toolchain.options(&request), own].concat(),
                 macros,
             )?;
-            Ok((pass.name.clone(), self.run(&pass, tools, Embedded::Nothing)))
+            Ok((pass.name.clone(), self.run(&pass, &tools, &[])?))
         };
         let compiled = side_by_side(&targets, compile).into_iter().collect::<Result<Vec<_>>>()?;
-        self.cx.print(&messages::merge(
+        self.session.console.print(&messages::merge(
             &compiled
                 .iter()
                 .map(|(name, pass)| (name.as_str(), &pass.messages[..]))
@@ -264,7 +267,7 @@ impl Compile<'_> {
         for (name, pass) in compiled {
             entries.push(bundle::Entry {
                 id: format!("hipv4-amdgcn-amd-amdhsa--{name}"),
-                data: Data::from_file(pass.output?.file())?,
+                data: pass.output?,
             });
         }
         match &entries[..] {

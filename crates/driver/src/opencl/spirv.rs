@@ -6,14 +6,14 @@
 
 use std::ffi::OsString;
 
+use fatcc_engine::{Arg, Command, FileId, Lane, Tools};
+
 use super::Compile;
 use super::device::Device;
 use super::options::Language;
 use crate::bytes::{Word, contains, os, words};
-use crate::clang::{self, Command};
 use crate::error::{Error, Result};
-use crate::pass::link::Link;
-use crate::pass::{Compiled, Embedded, VirtualFile};
+use crate::pass::{PassResult, VirtualFile};
 use crate::toolchain;
 
 const PRELUDE: &str = "/fatcc/device.h";
@@ -43,7 +43,7 @@ const EXTENSIONS: [(&str, &str, u32); 12] = [
     ("cl_khr_work_group_uniform_arithmetic", "SPV_KHR_uniform_group_instructions", 15),
 ];
 
-pub(super) fn compile(compile: &Compile, device: &Device) -> Result<Compiled> {
+pub(super) fn compile(compile: &Compile, device: &Device) -> Result<PassResult> {
     let Compile { options, source, .. } = compile;
     let language = options.language(device)?;
     let mut plain = words!["-Xclang", "-disable-llvm-passes"];
@@ -81,7 +81,7 @@ fn attempt(
     device: &Device,
     language: &Language,
     optimisation: Vec<OsString>,
-) -> Result<Compiled> {
+) -> Result<PassResult> {
     let (clang, translator) = toolchain::spirv::find()?;
     let triple = if device.address_bits == 32 { "spir" } else { "spir64" };
     let mut args = words![
@@ -92,25 +92,27 @@ fn attempt(
     ];
     args.extend(words!["-Xclang", "-disable-lifetime-markers"]);
     args.extend(optimisation.into_iter().chain(language.options.clone()));
-    let (mut pass, tools) = compile.plan(&clang, "SPIR-V", args, language.macros.clone())?;
+    let (mut pass, _) = compile.plan(&clang, "SPIR-V", args, language.macros.clone())?;
     // spirv-val refuses the translator's debug information.
     pass.cc1 = pass.cc1.without(|option| option.name.begins("-debug-info-kind="));
     pass.cc1 = pass.cc1.with_first(words!["-include", PRELUDE]);
 
-    let args =
-        [translator_options(device, clang.version)?, words!["input", "-o", "output"]].concat();
-    pass.link = Some(Link::new(
-        &Command { program: translator.clone(), args },
-        "input".as_ref(),
-        "output".as_ref(),
-    ));
-    let tools = fatcc_engine::Key::new("tools")
-        .digest(tools)
-        .digest(clang::tools(compile.cx, &[&translator]).unwrap_or_else(clang::unique_tools));
+    let mut args: Vec<Arg> =
+        translator_options(device, clang.version)?.into_iter().map(Arg::from).collect();
+    args.extend([
+        FileId::Intermediate(0).into(),
+        OsString::from("-o").into(),
+        FileId::Output(0).into(),
+    ]);
+    pass.link = Some(Command::new(&translator, args));
+    let tools = Tools::of(
+        &Lane::new(&compile.session.executor),
+        &[pass.cc1.program().into(), translator.into()],
+    );
     let header = std::fs::read_to_string(clang.resource_folder.join("include/opencl-c-base.h"))
         .unwrap_or_default();
     let prelude = [VirtualFile { path: PRELUDE.into(), text: language.prelude(&header).into() }];
-    Ok(compile.run(&pass, tools.finish(), Embedded::Files(&prelude)))
+    compile.run(&pass, &tools, &prelude)
 }
 
 fn translator_options(device: &Device, release: u32) -> Result<Vec<OsString>> {

@@ -6,56 +6,55 @@ use std::io::Read;
 use std::path::Path;
 
 use fatbin::Data;
-use fatcc_engine::{Digest, Entry, Key, NoResult, RemoteMode, Roots};
+use fatcc_engine::{Command, Entry, NoResult, Portable, Printed, Roots};
 
 use crate::bytes::{Word, contains, os};
 use crate::clang::{Cc1, Cc1Option, Class, Effect};
-use crate::context::{Context, Step};
+use crate::plan::Pass;
 
 /// What stands before a file's name in clang's messages, at the start of a line.
 const BEFORE_NAMES: [&str; 2] = ["\x1b[1m", "In file included from "];
 
 /// A pass's messages and its output.
-type Stored = Entry<Vec<u8>>;
+type Stored = Entry<Printed>;
 
-pub(super) struct SharedPass<'a> {
-    cx: &'a Context,
-    /// For the same folders on another machine.
-    exact: Digest,
-    portable: Option<(Digest, Roots)>,
+pub(super) struct PortablePass {
+    roots: Roots,
+    commands: Vec<Command>,
 }
 
-impl<'a> SharedPass<'a> {
-    /// `rest` is the key of all but the command.
-    pub fn new(cx: &'a Context, cc1: &Cc1, rest: &Key) -> Option<Self> {
-        cx.remote(RemoteMode::Read)?;
-        let portable = roots(cc1)
-            .and_then(|roots| Some((rest.clone().texts(abstracted(cc1, &roots)?).finish(), roots)));
-        Some(Self { cx, exact: cc1.add_to(rest.clone()).finish(), portable })
+impl PortablePass {
+    pub fn new(pass: &Pass) -> Option<Self> {
+        let roots = roots(&pass.cc1)?;
+        let clang = Command::new(pass.cc1.program(), abstracted(&pass.cc1, &roots)?);
+        Some(Self { roots, commands: [clang].into_iter().chain(pass.link.clone()).collect() })
+    }
+}
+
+impl Portable for PortablePass {
+    fn roots(&self) -> &Roots {
+        &self.roots
     }
 
-    pub fn fetch(&self, step: Step) -> Option<Stored> {
-        self.cx.ask_remote(step, RemoteMode::Read, ["hit", "miss"], |remote| {
-            let exactly = || remote.get(self.exact, &Roots::default());
-            let Some((key, roots)) = &self.portable else { return exactly() };
-            match remote.get(*key, roots).and_then(|entry| arrived(entry, roots)) {
-                Err(miss @ NoResult::Miss(_)) => exactly().map_err(|_| miss),
-                result => result,
-            }
-        })
+    fn commands(&self) -> &[Command] {
+        &self.commands
     }
 
-    pub fn share(&self, step: Step, entry: &Stored) {
-        if self.cx.remote(RemoteMode::Write).is_none() {
-            return;
-        }
-        match self.portable.as_ref().map(|(key, roots)| (key, roots, for_any_folder(entry, roots)))
-        {
-            Some((key, roots, Some(entry))) => return self.cx.share(step, *key, roots, &entry),
-            Some(_) => self.cx.explain(step, "remote: for this folder only, which it names"),
-            None => {}
-        }
-        self.cx.share(step, self.exact, &Roots::default(), entry);
+    fn for_any_folder(&self, entry: &Stored) -> Option<Stored> {
+        let (roots, mut entry) = (&self.roots, entry.clone());
+        entry.value.messages =
+            with_names(&entry.value.messages, |rest| Some(roots.abstracted(os(rest))))?;
+        (!names_root(&entry.value.messages, roots) && !files_name_root(&entry, roots))
+            .then_some(entry)
+    }
+
+    /// A name that was not mapped on the other machine would be mapped here.
+    fn for_this_folder(&self, mut entry: Stored) -> Result<Stored, NoResult> {
+        let messages = with_names(&entry.value.messages, |rest| self.roots.concrete(os(rest)))
+            .filter(|_| !files_name_root(&entry, &self.roots));
+        entry.value.messages =
+            messages.ok_or_else(|| NoResult::Miss("it names this folder".into()))?;
+        Ok(entry)
     }
 }
 
@@ -145,20 +144,6 @@ fn with_names(messages: &[u8], change: impl Fn(&[u8]) -> Option<OsString>) -> Op
         .map(line)
         .collect::<Option<Vec<_>>>()
         .map(|lines| lines.concat())
-}
-
-fn for_any_folder(entry: &Stored, roots: &Roots) -> Option<Stored> {
-    let messages = with_names(&entry.value, |rest| Some(roots.abstracted(os(rest))))?;
-    (!names_root(&messages, roots) && !files_name_root(entry, roots))
-        .then(|| Entry { value: messages, ..entry.clone() })
-}
-
-/// A name that was not mapped on the other machine would be mapped here.
-fn arrived(entry: Stored, roots: &Roots) -> Result<Stored, NoResult> {
-    let messages = with_names(&entry.value, |rest| roots.concrete(os(rest)))
-        .filter(|_| !files_name_root(&entry, roots));
-    let messages = messages.ok_or_else(|| NoResult::Miss("it names this folder".into()))?;
-    Ok(Entry { value: messages, ..entry })
 }
 
 /// Whether the output names a root, or a source does, in an `#include` or a `#line`.

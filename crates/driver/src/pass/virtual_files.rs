@@ -1,13 +1,13 @@
 //! Files that exist only in clang's view, so that their names never reach the file system.
 
 use std::ffi::OsString;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use fatcc_engine::{Digest, Key};
 use serde_json::json;
 
 use crate::bytes::words;
-use crate::context::Context;
-use crate::error::Result;
 
 #[derive(Clone, Debug)]
 pub(crate) struct VirtualFile {
@@ -16,8 +16,18 @@ pub(crate) struct VirtualFile {
     pub text: Vec<u8>,
 }
 
+impl VirtualFile {
+    pub(super) fn digest(&self) -> Digest {
+        Key::new("virtual file").text(&self.path).bytes(&self.text).finish()
+    }
+
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        normal(&self.path) == normal(path)
+    }
+}
+
 /// Without `.` and `..`, as clang's overlay looks paths up.
-pub(super) fn normal(path: &Path) -> PathBuf {
+fn normal(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
     for part in path.components() {
         match part {
@@ -28,12 +38,11 @@ pub(super) fn normal(path: &Path) -> PathBuf {
     result
 }
 
-/// The options that make clang see `files`.
-pub(super) fn options(cx: &Context, files: &[VirtualFile]) -> Result<Vec<OsString>> {
+/// The options that make clang see `files`, whose contents it writes to `folder`.
+pub(super) fn options(folder: &Path, files: &[VirtualFile]) -> io::Result<Vec<OsString>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
-    let folder = cx.engine.scratch_folder()?;
     let mut roots = Vec::new();
     for (index, file) in files.iter().enumerate() {
         let real = folder.join(index.to_string());

@@ -5,16 +5,19 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use fatbin::{Data, Processor, TargetId, constants};
-use fatcc_engine::{Artifact, Digest, Entry, Key, Sharing, side_by_side, write_output};
+use fatcc_engine::{
+    Action, ActionInput, Digest, Reach, SlotPool, Work, side_by_side, write_output,
+};
 
 use crate::args::Request;
 use crate::bytes::{Word, joined, replace, words};
-use crate::clang::{self, Cc1, Class, DryRun, Listing};
-use crate::context::{Context, Step};
+use crate::clang::{self, Cc1, Class, Listing, Planned};
 use crate::error::{Error, Result};
-use crate::headers::{Reading, SearchPath};
+use crate::headers::{Reading, Scans, SearchPath};
 use crate::pass::VirtualFile;
 use crate::persona::Persona;
+use crate::scratch::scratch_file;
+use crate::session::Session;
 use crate::settings::{Settings, variable};
 use crate::toolchain::{Toolchain, host_architecture, on_path};
 use crate::{depfile, targets};
@@ -22,6 +25,8 @@ use crate::{depfile, targets};
 /// Where the header seems to be.
 pub(super) const BUILTINS: &str = "/fatcc/builtins.h";
 pub(super) const SHIM_FOLDER: &str = "/fatcc/include";
+/// Defined last on the command line, so that it marks where the headers begin.
+const LAST_BUILT_IN: &str = "__FATCC_HEADERS_FOLLOW";
 const SECTION: &str = ".hipRTC_header";
 
 /// What AMD's library gives a kernel, as far as a release has it. At run time these headers leave
@@ -116,7 +121,7 @@ pub(super) fn shims() -> impl Iterator<Item = VirtualFile> {
 
 /// The header for one compile.
 pub(super) fn for_compile(
-    cx: &Context,
+    session: &Session,
     toolchain: &Toolchain,
     target: &TargetId,
     options: Vec<OsString>,
@@ -125,7 +130,7 @@ pub(super) fn for_compile(
         Some(path) => Ok(fs_err::read(path)?),
         None => Ok([
             opening(),
-            text(cx, toolchain, &target.processor, options)?
+            text(session, toolchain, &target.processor, options)?
                 .ok_or_else(|| targets::unsupported(target, toolchain.clang.version))?,
         ]
         .concat()),
@@ -142,7 +147,7 @@ fn opening() -> Vec<u8> {
 
 /// The declarations and macros for one processor. `None` if clang does not know that.
 fn text(
-    cx: &Context,
+    session: &Session,
     toolchain: &Toolchain,
     processor: &str,
     options: Vec<OsString>,
@@ -162,65 +167,66 @@ fn text(
     args.extend(args.contains(&"-mwavefrontsize64".into()).then(|| "-D__GFX7__".into()));
     args.extend(words!["-cuid=0", "-c", "-x", "hip", "-"]);
     let first_pass = |listing: &Listing| listing.commands.iter().find_map(Cc1::parse);
-    let Some(DryRun { plan: Some(cc1), tools }) =
-        clang::planned(cx, "builtins", &toolchain.clang, &args, first_pass)?
+    let Some(Planned { plan: Some(cc1), tools }) =
+        clang::planned(&session.executor, "builtins", &toolchain.clang, &args, first_pass)?
     else {
         return Ok(None);
     };
     let cc1 = cc1.without(|option| {
         matches!(option.class, Class::Action | Class::Output | Class::Colour | Class::UnitName)
     });
-    let step = Step { subject: processor, kind: "builtins" };
-    let key = cc1.add_to(Key::new(step.kind).digest(tools).text(&source_text)).finish();
-    if let Some(stored) = cx.recall::<()>(step, key).and_then(|mut entry| entry.artifacts.pop()) {
-        return Ok(Some(Data::from_file(stored.file())?.to_vec()?));
-    }
+    // With -dD the compiler's own macros come first. Only -dM shows what `pop_macro` has left.
+    let cc1 = cc1.with(words!["-E", "-w", "-D", LAST_BUILT_IN]);
+    let args = cc1.args("-".as_ref());
+    let mut action = Action {
+        tools,
+        inputs: vec![ActionInput::of_bytes("<stdin>", source_text.clone().into())],
+        reach: Reach::Local,
+        ..clang::action(processor, "builtins", cc1.program(), args)
+    };
+    action.commands[0].stdin = Some(0);
+    let preprocess = |work: &Work| {
+        let listed = work.folder.join("listed");
+        let run = |options: Vec<OsString>| {
+            let mut process = work.process(&action.commands[0]);
+            process.args.extend(options);
+            work.outcome(work.run(process)?)
+        };
+        let mut outcome = run([words!["-P", "-dD"], clang::list_headers(&listed)].concat())?;
+        let macros = run(words!["-dM"])?;
+        if !macros.status.success() {
+            return Ok(macros);
+        }
+        outcome.printed.answer = rearranged(&outcome.printed.answer, &macros.printed.answer);
+        let mut files = depfile::parse(&std::fs::read(listed).unwrap_or_default());
+        files.retain(|file| file.is_absolute() || file.is_file());
+        let (search, texts) = (SearchPath::of(&cc1), [(cc1.input(), source_text.as_bytes())]);
+        let reading =
+            Reading::new(&Scans::default(), session.executor.epoch(), &cc1, &search, files, &texts);
+        Ok(outcome.depending_on(reading.record().map(|inputs| vec![inputs.into()])))
+    };
+    let outcome = session.executor.run_by(&action, &preprocess)?;
+    session.console.print(&outcome.printed.messages);
+    Error::unless_success("clang", outcome.status)?;
+    Ok(Some(outcome.printed.answer))
+}
 
-    let source = cx.scratch_file("source", &source_text.as_bytes().to_vec().into())?;
-    let listed = source.with_file_name("listed");
-    let preprocess = |cc1: Cc1, stdin: Option<&Path>, extra: Vec<OsString>| {
-        let mut job = clang::job(
-            cx,
-            step.to_string(),
-            cc1.program(),
-            cc1.clone().with([words!["-E", "-w"], extra].concat()).args("-".as_ref()),
-        )?;
-        job.stdin = stdin.map(Path::to_owned);
-        let finished = cx.engine.run(&job)?;
-        cx.print(&finished.stderr);
-        Error::unless_success("clang", finished.status).map(|()| finished.stdout)
+/// From the preprocessor's output: the declarations, then the macros that the headers have left defined.
+fn rearranged(preprocessed: &[u8], all_macros: &[u8]) -> Vec<u8> {
+    let lines = |text| <[u8]>::split_inclusive(text, |&byte| byte == b'\n');
+    let marker = format!("#define {LAST_BUILT_IN} 1\n");
+    let built_in = lines(preprocessed).take_while(|line| *line != marker.as_bytes());
+    let built_in: BTreeSet<_> = built_in.chain([marker.as_bytes()]).collect();
+    let macros: BTreeSet<_> = lines(all_macros).filter(|line| !built_in.contains(line)).collect();
+    let is_code = |line: &&[u8]| {
+        !line.starts_with(b"#define ") && !line.starts_with(b"#undef ") && *line != b"\n"
     };
-    let declarations = preprocess(
-        cc1.clone(),
-        Some(&source),
-        [words!["-P"], clang::list_headers(&listed)].concat(),
-    )?;
-    let macros = preprocess(cc1.clone(), Some(&source), words!["-dM"])?;
-    let built_in = preprocess(
-        cc1.without(|option| option.class == Class::ForcedInclude),
-        None,
-        words!["-dM"],
-    )?;
-    let lines = |text: &[u8]| {
-        text.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect::<BTreeSet<_>>()
-    };
-    let macros: Vec<u8> = lines(&macros).difference(&lines(&built_in)).flatten().copied().collect();
+    let declarations: Vec<u8> = lines(preprocessed).filter(is_code).flatten().copied().collect();
     let declarations =
         [&b"namespace std {"[..], b"namespace std\n"].iter().fold(declarations, |text, opening| {
             replace(&text, opening, &replace(opening, b"std", b"__hip_std"))
         });
-    let text = [declarations, macros].concat();
-
-    let search = SearchPath::of(&cc1);
-    let mut files = depfile::parse(&fs_err::read(listed)?);
-    files.retain(|file| file.is_absolute() || file.is_file());
-    if let Ok(inputs) =
-        Reading::new(cx, &cc1, &search, files, &[(cc1.input(), source_text.as_bytes())]).record()
-    {
-        let artifacts = vec![Artifact::open(cx.scratch_file("text", &text.clone().into())?)?];
-        cx.remember(step, key, &mut Entry { value: (), artifacts, inputs: vec![inputs.into()] });
-    }
-    Ok(Some(text))
+    [declarations, macros.into_iter().flatten().copied().collect()].concat()
 }
 
 /// Writes a header for the targets in these lists, or for every GPU that clang knows.
@@ -229,23 +235,28 @@ pub fn write_builtins(
     format: BuiltinsFormat,
     output: &Path,
     settings: &Settings,
-    sharing: Sharing,
+    pool: SlotPool,
 ) -> Result<()> {
     crate::output::check_output(output, [].into_iter())?;
-    let cx = Context::new(settings, sharing, None, None);
-    let result = portable(&cx, lists, format, output)
+    let session = Session::new(settings, pool, None, None);
+    let result = portable(&session, lists, format, output)
         .and_then(|data| Ok(write_output(output, |file| data.write_to(file))?));
-    cx.finish("fatcc rtc-builtins");
+    session.finish("fatcc rtc-builtins");
     result
 }
 
-fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Path) -> Result<Data> {
+fn portable(
+    session: &Session,
+    lists: &[String],
+    format: BuiltinsFormat,
+    output: &Path,
+) -> Result<Data> {
     let args = words!["-nogpulib", "-x", "hip", "-"]
         .into_iter()
         .chain(lists.iter().map(|list| joined("--offload-arch=", list)));
     let request = Request::parse(args.collect(), Persona::Clang { cxx: true })?;
     let toolchain = Toolchain::for_request(&request)?;
-    let text = for_all(cx, &toolchain, &targets::choose(&request)?)?;
+    let text = for_all(session, &toolchain, &targets::choose(&request)?)?;
     let (with_nul, len) = ([&text[..], &[0]].concat(), (text.len() as u32).to_le_bytes());
     let named = [("__hipRTC_header", &with_nul[..]), ("__hipRTC_header_size", &len[..])];
     let elf = || constants::elf(&host_architecture(), SECTION, &named);
@@ -254,7 +265,7 @@ fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Pat
         BuiltinsFormat::Elf => Ok(elf()?),
         BuiltinsFormat::Coff => Ok(constants::coff(SECTION, &named)?),
         BuiltinsFormat::SharedLibrary => {
-            let object = cx.scratch_file("builtins.o", &elf()?)?;
+            let object = scratch_file(&session.executor, "builtins.o", &elf()?)?;
             let library = object.with_extension("so");
             let lld =
                 toolchain.clang.own_lld().or_else(|| on_path("lld").next()).unwrap_or("lld".into());
@@ -268,9 +279,7 @@ fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Pat
                 "-o",
                 library
             ];
-            let finished = cx.engine.run(&clang::job(cx, "lld".into(), &lld, args)?)?;
-            cx.print(&finished.stderr);
-            Error::unless_success("lld", finished.status)?;
+            session.run_aloud(&clang::action("builtins", "lld", &lld, args))?;
             Ok(Data::open(&library)?)
         }
     }
@@ -278,7 +287,7 @@ fn portable(cx: &Context, lists: &[String], format: BuiltinsFormat, output: &Pat
 
 /// Preprocessing settles the wave size and the GPU's features, so each text that results stands
 /// under a condition of its own.
-fn for_all(cx: &Context, toolchain: &Toolchain, targets: &[TargetId]) -> Result<Vec<u8>> {
+fn for_all(session: &Session, toolchain: &Toolchain, targets: &[TargetId]) -> Result<Vec<u8>> {
     let names: BTreeSet<&str> = match targets {
         // HIP's headers refuse the oldest generation.
         [] => Processor::all()
@@ -289,7 +298,7 @@ fn for_all(cx: &Context, toolchain: &Toolchain, targets: &[TargetId]) -> Result<
         _ => targets.iter().map(|target| target.processor.as_str()).collect(),
     };
     let names = Vec::from_iter(names);
-    let texts = side_by_side(&names, |name| text(cx, toolchain, name, Vec::new()));
+    let texts = side_by_side(&names, |name| text(session, toolchain, name, Vec::new()));
     let mut groups: Vec<(Digest, Vec<String>, Vec<u8>)> = Vec::new();
     for (name, text) in names.iter().zip(texts) {
         let text = match (text?, targets.iter().find(|target| target.processor == *name)) {

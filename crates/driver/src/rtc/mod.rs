@@ -8,20 +8,20 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use fatbin::{Data, TargetId};
-use fatcc_engine::Key;
+use fatcc_engine::{Key, Lane};
 
 pub use self::builtins::{BuiltinsFormat, write_builtins};
-use crate::args::{Kind, Request, response};
+use crate::args::{Choice, Kind, Request, response};
 use crate::bytes::{Word, contains, joined, words};
-use crate::clang::{self, Class, DryRun};
-use crate::context::Context;
+use crate::clang::{self, Class, Planned};
 use crate::error::{Error, Result};
-use crate::pass::plan::Plan;
-use crate::pass::{self, Embedded, Unit, VirtualFile};
+use crate::gpus;
+use crate::pass::{PassJob, PassResult, VirtualFile};
 use crate::persona::Persona;
+use crate::plan::{self, Graph};
+use crate::session::Session;
 use crate::settings::variable;
 use crate::toolchain::Toolchain;
-use crate::{gpus, targets};
 
 /// Where the source and the headers from memory seem to be.
 const FOLDER: &str = "/fatcc/program";
@@ -65,29 +65,30 @@ impl Program {
         options: &[OsString],
         default_target: DefaultTarget,
     ) -> Outcome<Compiled> {
-        let (product, log) =
-            Context::quietly(&self.name, |cx| self.compile_in(cx, options, default_target));
+        let (product, log) = Session::quietly(&self.name, |session| {
+            self.compile_in(session, options, default_target)
+        });
         Outcome { product, log }
     }
 
     fn compile_in(
         &self,
-        cx: &Context,
+        session: &Session,
         options: &[OsString],
         default_target: DefaultTarget,
     ) -> Result<Compiled> {
         let (request, target) =
             read_options(options, "HIPRTC_COMPILE_OPTIONS_APPEND", default_target)?;
         let target = target.ok_or_else(no_target)?;
-        let mut wishes = words!["-x", "hip", "-"];
-        wishes.extend(variable("FATCC_RTC_BUILTINS").map(|_| "-nogpuinc".into()));
-        wishes.extend(
+        let mut needs = words!["-x", "hip", "-"];
+        needs.extend(variable("FATCC_RTC_BUILTINS").map(|_| "-nogpuinc".into()));
+        needs.extend(
             request
                 .options()
                 .flat_map(|(_, words)| words.to_vec())
                 .filter(|word| word != "-nogpuinc"),
         );
-        let toolchain = Toolchain::for_request(&Request::parse(wishes, request.persona.clone())?)?;
+        let toolchain = Toolchain::for_request(&Request::parse(needs, request.persona.clone())?)?;
 
         // Macros go straight to the compiler, so that one plan serves all their values.
         let general = request
@@ -117,25 +118,25 @@ impl Program {
             "hip",
             "-"
         ]);
-        let recognise = |listing: &_| Plan::recognise(listing, toolchain.clang.version);
-        let Some(DryRun { plan, tools }) =
-            clang::planned(cx, &self.name, &toolchain.clang, &args, recognise)?
+        let recognise = |listing: &_| plan::plan(listing, toolchain.clang.version);
+        let Some(Planned { plan, tools }) =
+            clang::planned(&session.executor, &self.name, &toolchain.clang, &args, recognise)?
         else {
-            return Err(clang::refusal(cx, &toolchain.clang, args));
+            let (messages, error) = clang::refusal(&session.executor, &toolchain.clang, &args);
+            session.console.print(&messages);
+            return Err(error);
         };
-        let mut plan = plan.map_err(|reason| {
+        let plan = plan.inspect(|graph| session.console.print(&graph.messages));
+        let mut pass = plan.and_then(Graph::into_only_pass).map_err(|reason| {
             Error::user(
                 format!("a kernel cannot be compiled at run time with {reason}"),
                 "leave it out",
             )
         })?;
-        cx.print(&plan.messages);
-
-        let mut pass = plan.passes.remove(0);
         let for_builtins =
             request.options().map(|(_, words)| words).filter(|words| builtins::depends_on(words));
         let mut files = self.files(builtins::for_compile(
-            cx,
+            session,
             &toolchain,
             &target,
             for_builtins.flatten().cloned().collect(),
@@ -166,15 +167,18 @@ impl Program {
             .with(installed.chain(macros.concat()).collect())
             .reading("hip", &files[0].path);
 
-        let unit = Unit { cx, tools, stdin: None, wants_dependencies: false };
-        let mut compiled = pass::compile(unit, &pass, Embedded::Files(&files));
+        let compile = |virtual_files: &[VirtualFile]| {
+            let job = PassJob { virtual_files, ..PassJob::new(&pass, &tools) };
+            session.passes.compile(&Lane::new(&session.executor), &job)
+        };
+        let mut compiled = compile(&files)?;
         if compiled.output.is_err() && self.may_clash_with_builtins(&compiled.messages) {
-            let errors = |compiled: &pass::Compiled| {
+            let errors = |compiled: &PassResult| {
                 memchr::memmem::find_iter(&compiled.messages, "error: ").count()
             };
             for text in builtins::variants(&files[1].text) {
                 files[1].text = text;
-                let again = pass::compile(unit, &pass, Embedded::Files(&files));
+                let again = compile(&files)?;
                 if again.output.is_ok() || errors(&again) < errors(&compiled) {
                     compiled = again;
                 }
@@ -183,9 +187,14 @@ impl Program {
                 }
             }
         }
-        cx.print(&crate::bytes::replace(&compiled.messages, format!("{FOLDER}/").as_bytes(), b""));
-        let code = Data::from_file(compiled.output?.file())?;
-        let symbols = names::lowered(cx, &toolchain.clang, &code, self.name_expressions.len())?;
+        session.console.print(&crate::bytes::replace(
+            &compiled.messages,
+            format!("{FOLDER}/").as_bytes(),
+            b"",
+        ));
+        let code = compiled.output?;
+        let symbols =
+            names::lowered(session, &toolchain.clang, &code, self.name_expressions.len())?;
         let lowered_names = self.name_expressions.iter().cloned().zip(symbols).collect();
         Ok(Compiled { code: code.to_vec()?, is_bitcode, lowered_names })
     }
@@ -230,7 +239,7 @@ pub fn link(
     options: &[OsString],
     default_target: DefaultTarget,
 ) -> Outcome<Vec<u8>> {
-    let (product, log) = Context::quietly("link", |cx| {
+    let (product, log) = Session::quietly("link", |session| {
         let (request, target) =
             read_options(options, "HIPRTC_LINK_OPTIONS_APPEND", default_target)?;
         let options = request
@@ -238,7 +247,7 @@ pub fn link(
             .filter(|(kind, _)| *kind == Kind::General)
             .flat_map(|(_, words)| words.to_vec());
         let inputs = inputs.iter().map(|(name, bytes)| (name.clone(), Data::from(bytes.clone())));
-        Ok(crate::hip::link_code(cx, inputs.collect(), target, options.collect())?.to_vec()?)
+        Ok(crate::hip::link_code(session, inputs.collect(), target, options.collect())?.to_vec()?)
     });
     Outcome { product, log }
 }
@@ -263,8 +272,8 @@ fn read_options(
         ));
     }
     let named = request.targets.iter().find_map(|choice| match choice {
-        targets::Choice::Add(list) => list.split(',').next().map(str::to_owned),
-        targets::Choice::Remove(_) => None,
+        Choice::Add(list) => list.split(',').next().map(str::to_owned),
+        Choice::Remove(_) => None,
     });
     let only_installed = || Some(gpus::installed()).filter(|names| names.len() == 1)?.pop();
     let target = named

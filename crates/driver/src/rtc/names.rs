@@ -3,12 +3,13 @@
 //! The source gets a variable with the address of each. What it points at in the result is the answer.
 
 use fatbin::{CodeObject, Data, bitcode};
-use fatcc_engine::{Digest, Entry, Key};
+use fatcc_engine::{FileId, Reach};
 
 use crate::bytes::words;
 use crate::clang;
-use crate::context::{Context, Step};
 use crate::error::{Error, Result};
+use crate::scratch::action_input;
+use crate::session::Session;
 use crate::toolchain::Compiler;
 
 const VARIABLE: &str = "__fatcc_name_expression_";
@@ -25,7 +26,7 @@ pub(super) fn definitions(expressions: &[String]) -> String {
 
 /// The symbols of the first `count` expressions.
 pub(super) fn lowered(
-    cx: &Context,
+    session: &Session,
     clang: &Compiler,
     code: &Data,
     count: usize,
@@ -34,7 +35,7 @@ pub(super) fn lowered(
         return Ok(Vec::new());
     }
     let pointers = if code.starts_with(bitcode::MAGIC) {
-        in_bitcode(cx, clang, code)?
+        in_bitcode(session, clang, code)?
     } else {
         CodeObject::parse(code)?.pointers()?
     };
@@ -52,12 +53,7 @@ pub(super) fn lowered(
     (0..count).map(|index| by_index.get(&index).cloned().ok_or_else(|| unnamed(index))).collect()
 }
 
-fn in_bitcode(cx: &Context, clang: &Compiler, code: &Data) -> Result<Vec<(String, String)>> {
-    let step = Step { subject: "bitcode", kind: "lowered names" };
-    let key = Key::new(step.kind).digest(Digest::of_reader(code.reader())?).finish();
-    if let Some(entry) = cx.recall(step, key) {
-        return Ok(entry.value);
-    }
+fn in_bitcode(session: &Session, clang: &Compiler, code: &Data) -> Result<Vec<(String, String)>> {
     let args = words![
         "-cc1",
         "-triple",
@@ -67,12 +63,13 @@ fn in_bitcode(cx: &Context, clang: &Compiler, code: &Data) -> Result<Vec<(String
         "-o",
         "-",
         "-x",
-        "ir",
-        cx.scratch_file("code", code)?
+        "ir"
     ];
-    let finished = cx.engine.run(&clang::job(cx, step.to_string(), &clang.path, args)?)?;
-    cx.print(&finished.stderr);
-    Error::unless_success("clang", finished.status)?;
+    let mut action = clang::action("bitcode", "lowered names", &clang.path, args);
+    action.commands[0].args.push(FileId::Input(0).into());
+    action.inputs.push(action_input("the code", code)?);
+    action.reach = Reach::Local;
+    let text = session.run_aloud(&action)?.printed.answer;
     let pointer = |line: &str| {
         let (variable, value) = line.strip_prefix('@')?.split_once(" = ")?;
         let symbol = value.split_once('@')?.1.split([' ', ',', ')']).next()?;
@@ -80,8 +77,5 @@ fn in_bitcode(cx: &Context, clang: &Compiler, code: &Data) -> Result<Vec<(String
             .contains(VARIABLE)
             .then(|| (variable.to_owned(), symbol.trim_matches('"').to_owned()))
     };
-    let value = String::from_utf8_lossy(&finished.stdout).lines().filter_map(pointer).collect();
-    let mut entry = Entry::of(value, Vec::new());
-    cx.remember(step, key, &mut entry);
-    Ok(entry.value)
+    Ok(String::from_utf8_lossy(&text).lines().filter_map(pointer).collect())
 }

@@ -36,7 +36,7 @@ pub(crate) struct Toolchain {
 
 /// What a command needs, and what the user has settled.
 #[derive(Debug, Default)]
-struct Wishes {
+struct Needs {
     root: Option<(&'static str, PathBuf)>,
     /// Prefixes to try before the usual ones.
     hints: Vec<PathBuf>,
@@ -84,7 +84,7 @@ impl Toolchain {
             .extend(variable("HIP_DEVICE_LIB_PATH").iter().flat_map(std::env::split_paths));
         let found = search::find(
             clang,
-            &Wishes {
+            &Needs {
                 root: option("--rocm-path").or_else(|| setting("ROCM_PATH")),
                 hints,
                 headers: needs_hip

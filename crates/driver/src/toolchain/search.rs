@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::compiler::{Compiler, SUPPORTED, is_stand_in, on_path, path_folders};
-use super::{HIP_HEADER, Toolchain, Wishes};
+use super::{HIP_HEADER, Needs, Toolchain};
 use crate::bytes::Word;
 use crate::error::{Error, Result};
 use crate::settings::variable;
@@ -15,9 +15,9 @@ const SMALL_LIBRARY: &str = "oclc_finite_only_off.bc";
 const REMEDY: &str = "on Debian or Ubuntu, run `apt-get install hipcc libamdhip64-dev`; with conda, install hipcc and \
     hip-runtime-amd; or install ROCm and set ROCM_PATH. FATCC_CLANG chooses the clang";
 
-pub(super) fn find(clang: Option<Compiler>, wishes: &Wishes) -> Result<Toolchain> {
+pub(super) fn find(clang: Option<Compiler>, needs: &Needs) -> Result<Toolchain> {
     let mut search = Search {
-        wishes,
+        needs,
         chosen_clang: clang.map_or_else(chosen_clang, |clang| Ok(Some(clang)))?,
         tried: Vec::new(),
     };
@@ -29,13 +29,13 @@ pub(super) fn find(clang: Option<Compiler>, wishes: &Wishes) -> Result<Toolchain
             return Ok(toolchain);
         }
     }
-    if !wishes.headers
+    if !needs.headers
         && let Some(toolchain) = roots.iter().find_map(|root| search.complete(root))
     {
         return Ok(Toolchain { root: None, ..toolchain });
     }
     let place =
-        wishes.root.as_ref().map(|(name, _)| format!(" where {name} points")).unwrap_or_default();
+        needs.root.as_ref().map(|(name, _)| format!(" where {name} points")).unwrap_or_default();
     Err(Error::user(
         format!("found no complete HIP toolchain{place}. Tried:\n  {}", search.tried.join("\n  ")),
         REMEDY,
@@ -91,7 +91,7 @@ fn versioned(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 }
 
 struct Search<'a> {
-    wishes: &'a Wishes,
+    needs: &'a Needs,
     chosen_clang: Option<Compiler>,
     tried: Vec<String>,
 }
@@ -105,7 +105,7 @@ impl Search<'_> {
     }
 
     fn roots(&self) -> Vec<PathBuf> {
-        if let Some((_, root)) = &self.wishes.root {
+        if let Some((_, root)) = &self.needs.root {
             return vec![root.clone()];
         }
         let around_clang =
@@ -113,7 +113,7 @@ impl Search<'_> {
         let around_path =
             path_folders().into_iter().filter_map(|folder| Some(folder.parent()?.to_owned()));
         let likely = self
-            .wishes
+            .needs
             .hints
             .iter()
             .cloned()
@@ -177,7 +177,7 @@ impl Search<'_> {
         // Libraries that the command does without still tell which clang belongs to this HIP.
         let found = self.device_libraries(&clang, root);
         let gap = found.as_ref().map_or(u32::MAX, |(version, _)| clang.version - version);
-        let device_libraries = match self.wishes.device_libraries {
+        let device_libraries = match self.needs.device_libraries {
             true => Some(found?.1),
             false => None,
         };
@@ -199,7 +199,7 @@ impl Search<'_> {
         let installed =
             first.concat().into_iter().chain(beside_others).map(|base| base.join("amdgcn/bitcode"));
         let folders = match self
-            .wishes
+            .needs
             .library_folders
             .iter()
             .find(|folder| folder.join(SMALL_LIBRARY).is_file())

@@ -12,10 +12,12 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Blob, BlobId, Fault, Listing, NoResult, Remote, RemoteMode, Roots, Server};
-use crate::cache::{Entry, MAX_VARIANTS, Miss, decode, encode};
+use super::{Blob, BlobId, BlobList, Fault, NoResult, Remote, RemoteMode, Roots, Server};
+use crate::bytes::{decode, encode};
+use crate::cache::{Entry, MAX_VARIANTS};
 use crate::digest::{Digest, Key};
 use crate::inputs::Inputs;
+use crate::miss::Miss;
 use crate::store::Artifact;
 use crate::threads::side_by_side;
 
@@ -37,7 +39,7 @@ struct Variant {
     value: BlobId,
 }
 
-impl Remote<'_> {
+impl Remote {
     /// The server's result for `key` whose inputs hold here.
     pub fn get<T: DeserializeOwned>(
         &self,
@@ -84,7 +86,7 @@ impl Remote<'_> {
 
     /// Editions of fatcc share a server, but no entries.
     fn shared(&self, key: Digest) -> Digest {
-        self.cache().store().map_or(key, |store| store.own_key(key))
+        self.cache.store().map_or(key, |store| store.own_key(key))
     }
 
     /// The toolchain's headers are among the inputs of every pass. So a set that holds is kept
@@ -93,7 +95,7 @@ impl Remote<'_> {
         let key = Key::new("shared inputs").text(&blob.hash).texts(roots.folders()).finish();
         let check = || {
             if let Some(inputs) =
-                self.cache().get::<()>(key).ok().and_then(|mut entry| entry.inputs.pop())
+                self.cache.get::<()>(key).ok().and_then(|mut entry| entry.inputs.pop())
             {
                 return Ok(inputs);
             }
@@ -102,10 +104,10 @@ impl Remote<'_> {
             })?;
             let inputs = Arc::new(
                 inputs
-                    .stamped(self.engine.epoch())
+                    .stamped(self.cache.epoch())
                     .map_err(|miss| NoResult::Miss(miss.to_string()))?,
             );
-            let _ = self.cache().put(
+            let _ = self.cache.put(
                 key,
                 &mut Entry { value: (), artifacts: Vec::new(), inputs: vec![Arc::clone(&inputs)] },
             );
@@ -126,7 +128,7 @@ impl Remote<'_> {
                 return Err(garbled());
             }
             let download = |blob| {
-                let path = self.engine.scratch_folder().map_err(local)?.join("download");
+                let path = self.scratch.new_folder().map_err(local)?.join("download");
                 server.download(blob, &mut fs_err::File::create(&path).map_err(local)?)?;
                 Artifact::open(path).map_err(local)
             };
@@ -161,7 +163,7 @@ fn read<T: DeserializeOwned>(server: &dyn Server, blob: &BlobId) -> Result<T, Fa
 }
 
 /// Newest first.
-fn variants(mut listing: Listing) -> Vec<Variant> {
+fn variants(mut listing: BlobList) -> Vec<Variant> {
     listing.sort_by(|a, b| a.0.cmp(&b.0));
     let mut found: BTreeMap<String, (Parts, Option<BlobId>)> = BTreeMap::new();
     for (name, blob) in listing {
@@ -181,8 +183,8 @@ fn variants(mut listing: Listing) -> Vec<Variant> {
         .collect()
 }
 
-fn listing(variants: Vec<Variant>) -> Listing {
-    let mut listing = Listing::new();
+fn listing(variants: Vec<Variant>) -> BlobList {
+    let mut listing = BlobList::new();
     for (number, Variant { parts, value }) in variants.into_iter().take(MAX_VARIANTS).enumerate() {
         for (kind, blobs) in [("artifacts", parts.artifacts), ("inputs", parts.inputs)] {
             listing.extend(

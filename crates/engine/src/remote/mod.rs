@@ -2,6 +2,7 @@
 //! call then has no result, and the caller does the work here.
 
 mod entries;
+mod order;
 mod roots;
 mod server;
 
@@ -10,28 +11,26 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
+pub use self::order::{Order, WORKER_COMMAND};
 pub use self::roots::Roots;
-pub use self::server::{Blob, BlobId, Fault, Listing, RemoteJob, RemoteMode, Server};
+pub use self::server::{Blob, BlobId, BlobList, Fault, RemoteJob, RemoteMode, Server};
 use crate::cache::{Cache, Entry};
 use crate::digest::{Digest, Key};
-use crate::engine::{Engine, locked};
+use crate::scratch::Scratch;
 use crate::signals::is_interrupted;
+use crate::system::locked;
 
 /// How long all of a user's commands leave a server alone after a lasting fault.
 const REST: Duration = Duration::from_secs(300);
 const MODES: [RemoteMode; 3] = [RemoteMode::Read, RemoteMode::Write, RemoteMode::Execute];
 
-pub(crate) struct Connection {
+/// One command's view of its server.
+pub struct Remote {
+    cache: Arc<Cache>,
+    scratch: Arc<Scratch>,
     server: Arc<dyn Server>,
     first_fault: OnceLock<String>,
     verdicts: Mutex<HashMap<Digest, Arc<entries::Verdict>>>,
-}
-
-/// An engine's view of its server.
-#[derive(Clone, Copy)]
-pub struct Remote<'a> {
-    pub(crate) engine: &'a Engine,
-    pub(crate) connection: &'a Connection,
 }
 
 /// Why a call has no result.
@@ -44,45 +43,37 @@ pub enum NoResult {
     Resting(String),
 }
 
-impl Connection {
-    pub fn new(server: Arc<dyn Server>) -> Self {
-        Self { server, first_fault: OnceLock::new(), verdicts: Mutex::default() }
+impl Remote {
+    pub(crate) fn new(server: Arc<dyn Server>, cache: Arc<Cache>, scratch: Arc<Scratch>) -> Self {
+        Self { cache, scratch, server, first_fault: OnceLock::new(), verdicts: Mutex::default() }
     }
-}
 
-impl Remote<'_> {
     pub fn mode(&self) -> RemoteMode {
-        self.connection.server.mode()
+        self.server.mode()
     }
 
     /// The one line to tell the user, if anything has gone wrong.
     pub fn warning(&self) -> Option<String> {
-        let fault = self.connection.first_fault.get()?;
-        Some(format!("{}: {fault}", self.connection.server.name()))
+        let fault = self.first_fault.get()?;
+        Some(format!("{}: {fault}", self.server.name()))
     }
 
-    /// Runs a job on a worker, which writes `output`. Meanwhile, others may use this process's slot.
-    pub fn execute(
-        &self,
-        job: &RemoteJob,
-        output: &Path,
-        workers_fault: fn(i32) -> Option<Fault>,
-    ) -> Result<(), NoResult> {
+    /// Runs a job on a worker, which writes `output`.
+    pub fn execute(&self, job: &RemoteJob, output: &Path) -> Result<(), NoResult> {
         let mut file =
             fs_err::File::create(output).map_err(|error| NoResult::Miss(error.to_string()))?;
-        let last_job = Key::new("last job").text(self.connection.server.name()).finish();
+        let last_job = Key::new("last job").text(self.server.name()).finish();
         let workers_are_alive =
-            || self.cache().get(last_job).is_ok_and(|entry| is_recent(entry.value));
+            || self.cache.get(last_job).is_ok_and(|entry| is_recent(entry.value));
         self.call(RemoteMode::Execute, |server| {
-            let _away = self.engine.away();
             let code = match server.execute(job, file.file_mut(), is_interrupted) {
                 Err(Fault::Queued(_)) if workers_are_alive() => {
                     return Ok(Err(NoResult::Miss("the workers are busy".into())));
                 }
                 result => result?,
             };
-            workers_fault(code).map_or(Ok(()), Err)?;
-            let _ = self.cache().put(last_job, &mut Entry::of(SystemTime::now(), Vec::new()));
+            Order::workers_fault(code).map_or(Ok(()), Err)?;
+            let _ = self.cache.put(last_job, &mut Entry::of(SystemTime::now(), Vec::new()));
             Ok(if code == 0 {
                 Ok(())
             } else {
@@ -104,7 +95,7 @@ impl Remote<'_> {
         if let Some(why) = self.rest(mode) {
             return Err(NoResult::Resting(why));
         }
-        request(&*self.connection.server).map_err(|fault| {
+        request(&*self.server).map_err(|fault| {
             let why = fault.to_string();
             let resting = match fault {
                 Fault::Single(_) => &[][..],
@@ -119,31 +110,27 @@ impl Remote<'_> {
             } else {
                 " (not tried again for five minutes, or until `fatcc doctor`)"
             };
-            let _ = self.connection.first_fault.set(why.clone() + outlook);
+            let _ = self.first_fault.set(why.clone() + outlook);
             NoResult::Fault(why)
         })
     }
 
-    fn cache(&self) -> &Cache {
-        self.engine.cache()
-    }
-
     fn rest_key(&self, mode: RemoteMode) -> Digest {
-        Key::new("rest").text(self.connection.server.name()).bytes(&[mode as u8]).finish()
+        Key::new("rest").text(self.server.name()).bytes(&[mode as u8]).finish()
     }
 
     fn rest(&self, mode: RemoteMode) -> Option<String> {
         let (since, why) =
-            self.cache().get::<Option<(SystemTime, String)>>(self.rest_key(mode)).ok()?.value?;
+            self.cache.get::<Option<(SystemTime, String)>>(self.rest_key(mode)).ok()?.value?;
         is_recent(since).then_some(why)
     }
 
     fn note_rest(&self, mode: RemoteMode, value: Option<(SystemTime, String)>) {
-        let _ = self.cache().put(self.rest_key(mode), &mut Entry::of(value, Vec::new()));
+        let _ = self.cache.put(self.rest_key(mode), &mut Entry::of(value, Vec::new()));
     }
 
     fn verdict(&self, key: Digest) -> Arc<entries::Verdict> {
-        Arc::clone(locked(&self.connection.verdicts).entry(key).or_default())
+        Arc::clone(locked(&self.verdicts).entry(key).or_default())
     }
 }
 

@@ -31,7 +31,7 @@ pub enum Blob {
 }
 
 /// The blobs under one key. The names are only labels, and never become paths.
-pub type Listing = Vec<(String, BlobId)>;
+pub type BlobList = Vec<(String, BlobId)>;
 
 /// A process for a worker to run, in a folder that holds `inputs`.
 pub struct RemoteJob {
@@ -72,14 +72,14 @@ pub trait Server: Send + Sync {
     fn mode(&self) -> RemoteMode;
 
     /// Empty if there is nothing under `key`.
-    fn look_up(&self, key: Digest) -> Result<Listing, Fault>;
+    fn look_up(&self, key: Digest) -> Result<BlobList, Fault>;
 
     /// Fails unless what it has written is the contents of that name.
     fn download(&self, blob: &BlobId, to: &mut dyn Write) -> Result<(), Fault>;
 
     fn upload(&self, blobs: &[Blob]) -> Result<Vec<BlobId>, Fault>;
 
-    fn publish(&self, key: Digest, listing: Listing) -> Result<(), Fault>;
+    fn publish(&self, key: Digest, listing: BlobList) -> Result<(), Fault>;
 
     /// Gives the job's exit code. If that is 0, `output` has what the job wrote. The job is
     /// cancelled as soon as `is_unwanted`.

@@ -27,11 +27,11 @@ use rustix::fs::Access;
 
 pub use self::artifact::Artifact;
 pub use self::counters::Counters;
-use crate::cache::Miss;
 use crate::digest::{Digest, Key};
-use crate::engine::locked;
+use crate::miss::Miss;
 use crate::signals::Temporary;
 use crate::stamp::Stamp;
+use crate::system::locked;
 
 /// Changes with the layout of the folder.
 const FORMAT: &str = "v1";
@@ -60,7 +60,7 @@ impl Store {
             fs::write(root.join("CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n")?;
             fs::metadata(&root)
         })?;
-        if status.uid() != crate::user_id() || status.mode() & 0o022 != 0 {
+        if status.uid() != crate::system::user_id() || status.mode() & 0o022 != 0 {
             return Err(io::Error::other("it belongs to another user, or others can write to it"));
         }
         rustix::fs::access(&root, Access::WRITE_OK)?;

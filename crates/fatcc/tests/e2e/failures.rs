@@ -12,7 +12,7 @@ fn a_failed_compile_removes_the_old_output() {
     let p = Project::new();
     p.fatcc(&format!("{BARE} -c k.hip")).ok();
     p.write("k.hip", kernel("__device__ int undefined();", "undefined()"));
-    p.fatcc(&format!("{BARE} -c k.hip")).fails(&["undefined hidden symbol", "k-gfx906.o"]);
+    p.fatcc(&format!("{BARE} -c k.hip")).fails(&["undefined hidden symbol", "k-gfx1030.o"]);
     assert!(!p.has("k.o"));
     p.assert_tmp_is_empty();
 }

@@ -28,6 +28,7 @@ mod remote_faults;
 mod remote_sharing;
 mod runtime_compilation;
 mod same_code;
+mod structure;
 mod support;
 mod targets;
 mod thin;

@@ -4,14 +4,17 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use fatbin::{CodeObject, Data, TargetId, bitcode, bundle, compressed, kernel, scan, text_bundle};
+use fatcc_engine::FileId;
 
 use crate::args::Request;
 use crate::bytes::{contains, replace, words};
 use crate::clang::{self, Cc1, Class};
 use crate::error::{Error, Result};
 use crate::hip::invocation::Invocation;
-use crate::hip::link::device::{Piece, Work};
+use crate::hip::link::device::{Piece, TargetCode};
+use crate::pass::output_of;
 use crate::persona::Persona;
+use crate::scratch::action_input;
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
@@ -151,7 +154,11 @@ impl Code {
 
 /// The inputs that were made for `target` or for no GPU in particular. If all are for other GPUs,
 /// the bitcode of one of the same generation: it has the same wave size and library routines.
-pub(super) fn work_for(invocation: &Invocation, codes: &[Code], target: &TargetId) -> Result<Work> {
+pub(super) fn work_for(
+    invocation: &Invocation,
+    codes: &[Code],
+    target: &TargetId,
+) -> Result<TargetCode> {
     let generation =
         |id: &TargetId| id.processor.get(..id.processor.len().saturating_sub(2)).map(str::to_owned);
     let made_for: Vec<&TargetId> = codes.iter().filter_map(|code| code.target.as_ref()).collect();
@@ -172,7 +179,7 @@ pub(super) fn work_for(invocation: &Invocation, codes: &[Code], target: &TargetI
     };
     let chosen: Vec<&Code> = codes.iter().filter(fits).collect();
     match (&chosen[..], chosen.iter().find(|code| code.kind == Kind::CodeObject)) {
-        ([only], Some(_)) => return Ok(Work::Done(only.data.clone())),
+        ([only], Some(_)) => return Ok(TargetCode::Done(only.data.clone())),
         (_, Some(linked)) => {
             return Err(Error::user(
                 format!("{} is linked already, and there is more code for {target}", linked.name),
@@ -188,7 +195,7 @@ pub(super) fn work_for(invocation: &Invocation, codes: &[Code], target: &TargetI
     } else {
         Vec::new()
     };
-    Ok(Work::Link { pieces, libraries })
+    Ok(TargetCode::Link { pieces, libraries })
 }
 
 fn needs_libraries(piece: &Piece) -> bool {
@@ -208,9 +215,12 @@ fn device_libraries(invocation: &Invocation, target: &TargetId) -> Result<Vec<Pi
         "/dev/null"
     ];
     let request = Request::parse(args, Persona::Hipcc)?;
-    let compile = Invocation::new(invocation.cx, &request)?;
-    let listing =
-        clang::dry_run(compile.cx, &compile.toolchain.clang, &compile.whole_args(&[None], false))?;
+    let compile = Invocation::new(invocation.session, &request)?;
+    let listing = clang::dry_run(
+        &compile.session.executor,
+        &compile.toolchain.clang,
+        &compile.whole_args(&[None], false),
+    )?;
     let pass = listing.unwrap_or_default().commands.iter().find_map(Cc1::parse);
     let paths = pass
         .iter()
@@ -256,19 +266,14 @@ fn run_clang(
     input: &Data,
     args: Vec<OsString>,
 ) -> Result<Data> {
-    let Invocation { cx, toolchain, .. } = invocation;
-    let copy = cx.scratch_file("input", input)?;
-    let output = copy.with_file_name("output");
-    // Standard input keeps the name of the copy out of the result.
-    let mut job = clang::job(
-        cx,
-        format!("{name}: assemble"),
-        &toolchain.clang.path,
-        [args, words!["-", "-o", output]].concat(),
-    )?;
-    job.stdin = Some(copy);
-    let finished = cx.engine.run(&job)?;
-    cx.print(&replace(&finished.stderr, b"<stdin>", name.as_bytes()));
-    Error::unless_success("clang", finished.status)?;
-    Ok(Data::open(&output)?)
+    let Invocation { session, toolchain, .. } = invocation;
+    let mut action =
+        clang::action(name, "assemble", &toolchain.clang.path, [args, words!["-", "-o"]].concat());
+    action.commands[0].args.push(FileId::Output(0).into());
+    // Standard input keeps the name of a copy out of the result.
+    action.commands[0].stdin = Some(0);
+    action.inputs.push(action_input(name, input)?);
+    let outcome = session.executor.run(&action)?;
+    session.console.print(&replace(&outcome.printed.messages, b"<stdin>", name.as_bytes()));
+    output_of(&action.label, &outcome)
 }

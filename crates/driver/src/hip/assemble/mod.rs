@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 
 use fatbin::host_object::{self, KERNEL_IR_SECTION, KERNEL_SECTION};
 use fatbin::{Data, TargetId};
-use fatcc_engine::{Digest, Sharing, side_by_side, write_output};
+use fatcc_engine::{Digest, SlotPool, side_by_side, write_output};
 
 use self::code::Code;
-use super::hipcc;
 use super::invocation::Invocation;
 use super::link::device::DevicePlan;
+use super::{command, defaults};
 use crate::args::Request;
 use crate::bytes::{Word, joined, words};
-use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output::check_output;
 use crate::persona::Persona;
+use crate::scratch::scratch_file;
+use crate::session::Session;
 use crate::settings::Settings;
 use crate::toolchain::host_architecture;
 
@@ -52,22 +53,22 @@ pub struct Assembly {
     pub link: Option<Vec<OsString>>,
 }
 
-pub fn assemble(assembly: &Assembly, settings: &Settings, sharing: Sharing) -> Result<()> {
-    let cx = Context::new(settings, sharing, None, None);
-    let result = assembly.run(&cx);
-    cx.finish("fatcc assemble");
+pub fn assemble(assembly: &Assembly, settings: &Settings, pool: SlotPool) -> Result<()> {
+    let session = Session::new(settings, pool, None, None);
+    let result = assembly.run(&session);
+    session.finish("fatcc assemble");
     result
 }
 
 impl Assembly {
-    fn run(&self, cx: &Context) -> Result<()> {
+    fn run(&self, session: &Session) -> Result<()> {
         let mut args = words!["-O3", "-fgpu-rdc", "-o", self.output];
         args.extend(self.targets.iter().map(|list| joined("--offload-arch=", list)));
-        args.extend(self.inline_all.then(hipcc::inline_all).into_iter().flatten());
+        args.extend(self.inline_all.then(defaults::inline_all).into_iter().flatten());
         args.extend(self.inputs.iter().map(|input| Path::new(".").join(input).into()));
         let request = Request::parse(args, Persona::Clang { cxx: true })?;
         check_output(&self.output, self.inputs.iter().map(PathBuf::as_path))?;
-        let invocation = Invocation::new(cx, &request)?;
+        let invocation = Invocation::new(session, &request)?;
         let mut codes = Vec::new();
         for input in &self.inputs {
             codes.extend(Code::read(&invocation, input.display().to_string(), Data::open(input)?)?);
@@ -120,10 +121,10 @@ impl Assembly {
                 object.and_then(|object| host_object::make_names_unique(&object, &suffix))
             }
         };
-        self.deliver(cx, &object.map_err(in_host)?)
+        self.deliver(session, &object.map_err(in_host)?)
     }
 
-    fn deliver(&self, cx: &Context, object: &Data) -> Result<()> {
+    fn deliver(&self, session: &Session, object: &Data) -> Result<()> {
         let Some(link) = &self.link else {
             return Ok(write_output(&self.output, |file| object.write_to(file))?);
         };
@@ -137,16 +138,18 @@ impl Assembly {
                 "give -o another name",
             ));
         }
-        let args =
-            [words![cx.scratch_file("assembled.o", object)?, "-o", self.output], link.clone()]
-                .concat();
-        super::run(&Invocation::new(cx, &Request::parse(args, Persona::Hipcc)?)?)
+        let args = [
+            words![scratch_file(&session.executor, "assembled.o", object)?, "-o", self.output],
+            link.clone(),
+        ]
+        .concat();
+        command::run(&Invocation::new(session, &Request::parse(args, Persona::Hipcc)?)?)
     }
 }
 
 /// One code object from named inputs, for `target` or else for the first that they name.
 pub(crate) fn link_code(
-    cx: &Context,
+    session: &Session,
     inputs: Vec<(String, Data)>,
     target: Option<TargetId>,
     options: Vec<OsString>,
@@ -155,7 +158,7 @@ pub(crate) fn link_code(
         [words!["-O3", "-fgpu-rdc"], options].concat(),
         Persona::Clang { cxx: true },
     )?;
-    let mut invocation = Invocation::new(cx, &request)?;
+    let mut invocation = Invocation::new(session, &request)?;
     let mut codes = Vec::new();
     for (name, data) in inputs {
         codes.extend(Code::read(&invocation, name, data)?);
@@ -218,5 +221,5 @@ fn finalise(invocation: &Invocation, codes: &[Code]) -> Result<Data> {
         ));
     };
     let work = side_by_side(&plan.links, |link| code::work_for(invocation, codes, &link.target));
-    plan.run(invocation.cx, work.into_iter().collect::<Result<_>>()?, None)
+    plan.run(invocation.session, work.into_iter().collect::<Result<_>>()?, None)
 }

@@ -1,20 +1,23 @@
 //! Links device code, for all targets side by side, and bundles the results.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use fatbin::{Data, EntryId, TargetId, bundle};
-use fatcc_engine::{Artifact, Digest, Entry, Key, side_by_side};
+use fatcc_engine::{
+    Action, ActionInput, Arg, Command, Digest, Environment, Executor, FileId, Label, Lane, Reach,
+    Tools, side_by_side,
+};
 
-use crate::bytes::{Word, joined, replace, words};
-use crate::clang::{self, Command, Listing};
-use crate::context::{Context, Step};
+use crate::bytes::{joined, words};
+use crate::clang::{self, Listing};
 use crate::error::{Error, Result};
-use crate::farm;
 use crate::hip::invocation::Invocation;
 use crate::messages;
-use crate::pass::link::Link;
-use crate::pass::plan::stored_id;
+use crate::pass::output_of;
+use crate::plan::{lld_is_self_contained, stored_id, with_slots};
+use crate::scratch::scratch_file;
+use crate::session::Session;
 
 /// Bitcode or an object for one GPU.
 #[derive(Clone)]
@@ -26,7 +29,7 @@ pub(in crate::hip) struct Piece {
 }
 
 /// What a target's code object is made from.
-pub(in crate::hip) enum Work {
+pub(in crate::hip) enum TargetCode {
     Link { pieces: Vec<Piece>, libraries: Vec<Piece> },
     Done(Data),
 }
@@ -41,25 +44,35 @@ pub(in crate::hip) struct DevicePlan {
 pub(in crate::hip) struct TargetLink {
     pub target: TargetId,
     id: String,
-    lld: Link,
+    lld: Command,
 }
 
 impl Piece {
     pub fn new(name: String, data: Data) -> std::io::Result<Self> {
         Ok(Self { name, digest: Digest::of_reader(data.reader())?, data })
     }
+
+    fn input(&self) -> ActionInput {
+        let data = self.data.clone();
+        ActionInput::of_writer(&self.name, self.digest, move |file| data.write_to(file))
+    }
+
+    /// The assembler may read a file that the bitcode names.
+    fn reads_files(&self) -> bool {
+        self.data.to_vec().map_or(true, |code| fatbin::bitcode::assembly_reads_files(&code))
+    }
 }
 
 impl DevicePlan {
     /// `None` if clang would do more than run lld once for each target.
     pub fn ask(invocation: &Invocation, targets: &[TargetId]) -> Result<Option<Self>> {
-        let Invocation { cx, toolchain, .. } = invocation;
+        let Invocation { session, toolchain, .. } = invocation;
         let args = [
             invocation.device_link_args(targets),
-            words![cx.scratch_file("input.o", &Data::default())?],
+            words![scratch_file(&session.executor, "input.o", &Data::default())?],
         ]
         .concat();
-        let listing = clang::dry_run(cx, &toolchain.clang, &args)?;
+        let listing = clang::dry_run(&session.executor, &toolchain.clang, &args)?;
         if listing.is_none() {
             invocation.check_targets()?;
         }
@@ -82,7 +95,7 @@ impl DevicePlan {
             Some(TargetLink {
                 target,
                 id: stored_id(id, clang_version)?,
-                lld: Link::new(lld, input, output),
+                lld: with_slots(lld, &[input], output),
             })
         };
         Some(Self {
@@ -95,23 +108,37 @@ impl DevicePlan {
     /// The commands, for `-###`.
     pub fn text(&self, inputs: &[&str], keep: bool) -> Vec<u8> {
         let line = |link: &TargetLink| {
-            let mut args = link.lld.args(inputs, Path::new(&format!("{}.co", link.target)));
-            args.extend(keep.then(|| "-save-temps".into()));
-            let command = Command { program: link.lld.program().into(), args };
-            [format!("# device link for {}\n", link.target).into_bytes(), clang::quote(&command)]
-                .concat()
+            let place = |file| match file {
+                FileId::Input(number) => PathBuf::from(inputs[number]),
+                _ => format!("{}.co", link.target).into(),
+            };
+            let lld = link.command(inputs.len(), 0, keep).process(&Environment::default(), place);
+            [
+                format!("# device link for {}\n", link.target).into_bytes(),
+                clang::quote(&lld.program, &lld.args),
+            ]
+            .concat()
         };
         self.links.iter().flat_map(line).collect()
     }
 
     /// The fat binary. `work` is in the order of the links. With `keep`, lld leaves its temporary
     /// files, under names that start so.
-    pub fn run(&self, cx: &Context, work: Vec<Work>, keep: Option<&Path>) -> Result<Data> {
-        let tools = self.links.first().and_then(|link| clang::tools(cx, &[link.lld.program()]));
+    pub fn run(
+        &self,
+        session: &Session,
+        work: Vec<TargetCode>,
+        keep: Option<&Path>,
+    ) -> Result<Data> {
+        let executor = &session.executor;
+        let programs = Vec::from_iter(self.links.first().map(|link| link.lld.program.clone()));
+        let tools = Tools::of(&Lane::new(executor), &programs);
         let jobs: Vec<_> = self.links.iter().zip(work).collect();
         let results = side_by_side(&jobs, |(link, work)| match work {
-            Work::Done(code) => Ok((Vec::new(), Ok(code.clone()))),
-            Work::Link { pieces, libraries } => link.run(cx, tools, pieces, libraries, keep),
+            TargetCode::Done(code) => Ok((Vec::new(), Ok(code.clone()))),
+            TargetCode::Link { pieces, libraries } => {
+                link.run(executor, &tools, pieces, libraries, keep)
+            }
         });
         let results = results.into_iter().collect::<Result<Vec<_>>>()?;
         let names: Vec<String> = self.links.iter().map(|link| link.target.to_string()).collect();
@@ -120,7 +147,7 @@ impl DevicePlan {
             .zip(&results)
             .map(|(name, (said, _))| (name.as_str(), &said[..]))
             .collect();
-        cx.print(&messages::merge(&said));
+        session.console.print(&messages::merge(&said));
         let failed: Vec<&str> = names
             .iter()
             .zip(&results)
@@ -143,93 +170,60 @@ impl DevicePlan {
 }
 
 impl TargetLink {
+    /// lld's command, for so many inputs, of which the last are libraries.
+    fn command(&self, pieces: usize, libraries: usize, keep: bool) -> Command {
+        let mut inputs: Vec<Arg> =
+            (0..pieces + libraries).map(|n| FileId::Input(n).into()).collect();
+        let text = |word: &str| Arg::from(std::ffi::OsString::from(word));
+        if libraries > 0 {
+            inputs.splice(pieces..pieces, ["--no-whole-archive", "--start-lib"].map(text));
+            inputs.push(text("--end-lib"));
+        }
+        inputs.extend(keep.then(|| text("-save-temps")));
+        let fill = |arg: &Arg| match arg.file {
+            Some(FileId::Input(_)) => inputs.clone(),
+            _ => vec![arg.clone()],
+        };
+        Command { args: self.lld.args.iter().flat_map(fill).collect(), ..self.lld.clone() }
+    }
+
     /// lld's messages, and the code object.
     fn run(
         &self,
-        cx: &Context,
-        tools: Option<Digest>,
+        executor: &Executor,
+        tools: &Tools,
         pieces: &[Piece],
         libraries: &[Piece],
         keep: Option<&Path>,
     ) -> Result<(Vec<u8>, Result<Data>)> {
-        let subject = format!("[{}]", self.target);
-        let step = Step { subject: &subject, kind: "device link" };
-        let digests =
-            |pieces: &[Piece]| pieces.iter().map(|piece| piece.digest).collect::<Vec<_>>();
-        let key = tools.filter(|_| self.lld.is_self_contained() && keep.is_none()).map(|tools| {
-            let key = self.lld.add_to(clang::add_environment(Key::new(step.kind).digest(tools)));
-            key.digests(digests(pieces)).digests(digests(libraries)).finish()
-        });
-        if let Some(code) = key.and_then(|key| cx.recall_anywhere::<()>(step, key)?.artifacts.pop())
+        let all = || pieces.iter().chain(libraries);
+        let mut command = self.command(pieces.len(), libraries.len(), keep.is_some());
+        // lld names its temporary files after its output.
+        let kept = keep.map(|start| joined(start, format!("-{}", self.id)));
+        for (arg, path) in
+            command.args.iter_mut().filter(|arg| arg.file == Some(FileId::Output(0))).zip(&kept)
         {
-            return Ok((Vec::new(), Ok(Data::from_file(code.file())?)));
+            *arg = path.clone().into();
         }
-
-        let folder = cx.engine.scratch_folder()?;
-        let all: Vec<(PathBuf, &Piece)> = pieces
-            .iter()
-            .chain(libraries)
-            .enumerate()
-            .map(|(index, piece)| (folder.join(piece_name(index)), piece))
-            .collect();
-        for (path, piece) in &all {
-            piece.data.write_to(&mut fs_err::File::create(path)?)?;
-        }
-        let args = |folder: &Path, output: &Path| {
-            let mut inputs: Vec<OsString> =
-                (0..all.len()).map(|index| folder.join(piece_name(index)).into()).collect();
-            if !libraries.is_empty() {
-                inputs.splice(
-                    pieces.len()..pieces.len(),
-                    words!["--no-whole-archive", "--start-lib"],
-                );
-                inputs.push("--end-lib".into());
-            }
-            inputs.extend(keep.map(|_| "-save-temps".into()));
-            self.lld.args(&inputs, output)
+        let is_self_contained = lld_is_self_contained(&self.lld) && keep.is_none();
+        let action = Action {
+            label: Label { subject: format!("[{}]", self.target), kind: "device link" },
+            commands: vec![command],
+            environment: clang::tool_environment(),
+            tools: tools.clone(),
+            inputs: all().map(Piece::input).collect(),
+            reach: if is_self_contained && !all().any(Piece::reads_files) {
+                Reach::Worker
+            } else {
+                Reach::Uncached
+            },
+            ..Action::default()
         };
-        let output = keep
-            .map_or(folder.join("linked"), |start| joined(start, format!("-{}", self.id)).into());
-        // The assembler may read a file that the bitcode names.
-        let reads_files = |piece: &Piece| {
-            piece.data.to_vec().map_or(true, |code| fatbin::bitcode::assembly_reads_files(&code))
+        let outcome = executor.run(&action)?;
+        let code = match kept {
+            Some(path) if outcome.status.success() => Ok(Data::open(path.as_ref())?),
+            _ => output_of(&action.label, &outcome),
         };
-        let key = key.filter(|_| !pieces.iter().chain(libraries).any(reads_files));
-        let for_farm = || {
-            key.map(|_| Command {
-                program: self.lld.program().into(),
-                args: args(Path::new(""), Path::new(farm::OUTPUT)),
-            })
-        };
-        let inputs: Vec<_> =
-            all.iter().enumerate().map(|(index, (path, _))| (piece_name(index), &**path)).collect();
-        let mut said = Vec::new();
-        if !farm::run(cx, step, for_farm, &inputs, &output) {
-            let finished = cx.engine.run(&clang::job(
-                cx,
-                step.to_string(),
-                self.lld.program(),
-                args(&folder, &output),
-            )?)?;
-            let rename = |text: Vec<u8>, (path, piece): &(PathBuf, &Piece)| {
-                replace(&text, path.bytes(), piece.name.as_bytes())
-            };
-            said = all.iter().fold(finished.stderr, rename);
-            if let Err(error) =
-                Error::unless_success(&format!("lld, for {},", self.target), finished.status)
-            {
-                return Ok((said, Err(error)));
-            }
-        }
-        let mut entry = Entry::of((), vec![Artifact::open(output)?]);
-        // Messages name the inputs.
-        if let Some(key) = key.filter(|_| said.is_empty()) {
-            cx.remember_everywhere(step, key, &mut entry);
-        }
-        Ok((said, Ok(Data::from_file(entry.artifacts[0].file())?)))
+        Ok((outcome.printed.messages, code))
     }
-}
-
-fn piece_name(index: usize) -> String {
-    format!("{index}.o")
 }

@@ -4,11 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use fatcc_engine::write_output;
+use fatcc_engine::{Executor, write_output};
 
 use crate::args::{Request, response};
 use crate::bytes::{Word, contains, joined, os};
-use crate::context::Context;
 use crate::error::Result;
 
 /// Options whose next argument may be a file that is not linked in.
@@ -124,7 +123,7 @@ fn linker_words(request: &Request) -> Vec<&OsStr> {
 }
 
 /// A temporary file in the linker's dependency file would make every build link again.
-pub(super) fn drop_temporary_dependencies(cx: &Context, request: &Request) -> Result<()> {
+pub(super) fn drop_temporary_dependencies(executor: &Executor, request: &Request) -> Result<()> {
     let words = linker_words(request);
     let named = words.iter().enumerate().rev().find_map(|(index, word)| {
         match word.after("--dependency-file")? {
@@ -135,7 +134,7 @@ pub(super) fn drop_temporary_dependencies(cx: &Context, request: &Request) -> Re
     let Some((path, Ok(text))) = named.map(|path| (path, std::fs::read(path))) else {
         return Ok(());
     };
-    let scratch = cx.engine.scratch_folder()?;
+    let scratch = executor.scratch_folder()?;
     let ours = scratch.parent().and_then(|folder| folder.file_name()).unwrap_or_default();
     let lines =
         text.split_inclusive(|&byte| byte == b'\n').filter(|line| !contains(line, ours.bytes()));

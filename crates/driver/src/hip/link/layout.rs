@@ -12,6 +12,7 @@ use crate::clang;
 use crate::error::Result;
 use crate::hip::invocation::Invocation;
 use crate::platform::Platform;
+use crate::scratch::scratch_file;
 
 /// The gap of a page starts a new, read-only segment, so that `.bss` takes no space in the file.
 const SCRIPT: &str = "SECTIONS {
@@ -21,14 +22,14 @@ const SCRIPT: &str = "SECTIONS {
 
 /// The options that move the section, if the link that `args` ask for is one that they suit.
 pub(super) fn options(invocation: &Invocation, args: &[OsString]) -> Result<Vec<OsString>> {
-    let Invocation { cx, request, toolchain, .. } = invocation;
+    let Invocation { session, request, toolchain, .. } = invocation;
     if request.platform == Platform::Nvidia
         || request.has_flag_starting(&["--emit-static-lib", "-nostdlib", "-nostartfiles"])
         || request.triple().is_some_and(|triple| !contains(triple.bytes(), "linux"))
     {
         return Ok(Vec::new());
     }
-    let listing = clang::dry_run(cx, &toolchain.clang, args)?;
+    let listing = clang::dry_run(&session.executor, &toolchain.clang, args)?;
     let Some(link) = listing.and_then(|mut listing| listing.commands.pop()) else {
         return Ok(Vec::new());
     };
@@ -42,7 +43,7 @@ pub(super) fn options(invocation: &Invocation, args: &[OsString]) -> Result<Vec<
     if !takes_scripts(linker) || response::expand(link.args)?.iter().any(is_own_layout) {
         return Ok(Vec::new());
     }
-    let script = cx.scratch_file("fatbin.ld", &SCRIPT.as_bytes().to_vec().into())?;
+    let script = scratch_file(&session.executor, "fatbin.ld", &SCRIPT.as_bytes().to_vec().into())?;
     Ok(words!["-Xlinker", "-T", "-Xlinker", script])
 }
 

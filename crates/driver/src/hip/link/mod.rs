@@ -21,7 +21,7 @@ pub(super) fn run(
     mut objects: Vec<Option<PathBuf>>,
     output: &Path,
 ) -> Result<()> {
-    let Invocation { cx, request, .. } = invocation;
+    let Invocation { session, request, .. } = invocation;
     let mut extra = Vec::new();
     let mut linked = None;
     let mut clang_links_devices = false;
@@ -38,7 +38,7 @@ pub(super) fn run(
                 linked = Some(done);
             }
             Err(reason) => {
-                cx.left_to_clang("the device link", &reason);
+                session.left_to_clang("the device link", &reason);
                 clang_links_devices = true;
             }
         }
@@ -61,5 +61,5 @@ pub(super) fn run(
         return Ok(());
     }
     linked.map_or(Ok(()), |linked| linked.finish(output))?;
-    host_line::drop_temporary_dependencies(cx, request)
+    host_line::drop_temporary_dependencies(&session.executor, request)
 }

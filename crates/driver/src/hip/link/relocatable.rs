@@ -7,7 +7,7 @@ use fatbin::host_object::{self, FATBIN_SECTION, FATBIN_SYMBOL, HANDLE_SECTION, H
 use fatbin::{Data, archive, bundled_object};
 use fatcc_engine::{Digest, write_output};
 
-use super::device::{DevicePlan, Work};
+use super::device::{DevicePlan, TargetCode};
 use super::host_line;
 use super::units::{self, Unit};
 use crate::args::{Input, Request};
@@ -16,7 +16,8 @@ use crate::clang;
 use crate::error::{Error, Result};
 use crate::hip::invocation::{Invocation, Replacements};
 use crate::hip::package::compress;
-use crate::pass::plan::Declined;
+use crate::plan::Declined;
+use crate::scratch::scratch_file;
 
 #[derive(Default)]
 pub(super) struct Linked {
@@ -32,7 +33,7 @@ pub(super) fn link(
     objects: &mut Replacements,
     output: &Path,
 ) -> Result<std::result::Result<Linked, Declined>> {
-    let Invocation { cx, request, toolchain, .. } = invocation;
+    let Invocation { session, request, toolchain, .. } = invocation;
     if request.inputs().any(may_hold_device_source) {
         return Ok(Err("an input is IR or preprocessed HIP".into()));
     }
@@ -40,8 +41,8 @@ pub(super) fn link(
     args.retain(|arg| {
         arg != "--emit-static-lib" && !arg.begins("-save-temps") && !arg.begins("--save-temps")
     });
-    let Some(host_line) =
-        clang::dry_run(cx, &toolchain.clang, &args)?.and_then(|mut listing| listing.commands.pop())
+    let Some(host_line) = clang::dry_run(&session.executor, &toolchain.clang, &args)?
+        .and_then(|mut listing| listing.commands.pop())
     else {
         return Ok(Err("clang refuses the arguments".into()));
     };
@@ -57,7 +58,7 @@ pub(super) fn link(
     };
     let work_for = |target| {
         let pieces = units.iter().map(|unit| unit.code_for(target)).collect::<Result<_>>()?;
-        Ok(Work::Link { pieces, libraries: Vec::new() })
+        Ok(TargetCode::Link { pieces, libraries: Vec::new() })
     };
     let Some(plan) = DevicePlan::ask(invocation, &targets)? else {
         return Ok(Err("clang's plan has a shape that fatcc does not know".into()));
@@ -76,13 +77,17 @@ pub(super) fn link(
         std::io::stderr().write_all(&assembly(&names, &bundle_path))?;
     }
     if request.dry_run {
-        cx.print(&plan.text(
+        session.console.print(&plan.text(
             &units.iter().map(|unit| unit.name.as_str()).collect::<Vec<_>>(),
             keep.is_some(),
         ));
         return Ok(Ok(Linked::default()));
     }
-    let fat_binary = compress(cx, plan.run(cx, work, keep.as_deref())?, request.compression())?;
+    let fat_binary = compress(
+        &session.executor,
+        plan.run(session, work, keep.as_deref())?,
+        request.compression(),
+    )?;
     if keep.is_some() {
         write_output(&bundle_path, |file| fat_binary.write_to(file))?;
     }
@@ -102,7 +107,7 @@ pub(super) fn link(
             .find(|unit| unit.path == *path && !unit.is_member)
             .and_then(|unit| unit.bare_host.as_ref())
         {
-            *object = Some(cx.scratch_file(file_name(&input.path), host)?);
+            *object = Some(scratch_file(&session.executor, file_name(&input.path), host)?);
         }
     }
     let suffix = request.has_flag("-r").then(suffix).transpose()?;
@@ -110,7 +115,7 @@ pub(super) fn link(
     let mut objects: Vec<PathBuf> =
         units.iter().filter(|unit| unit.is_member).map(|unit| unit.path.clone()).collect();
     objects.dedup();
-    objects.push(cx.scratch_file("fatbin.o", &embedding)?);
+    objects.push(scratch_file(&session.executor, "fatbin.o", &embedding)?);
     Ok(Ok(Linked { objects, suffix }))
 }
 
@@ -129,9 +134,11 @@ fn library_members(
             None if !object.starts_with(b"\x7fELF") => Ok(object.clone()),
             None => host_object::make_names_unique(&bundled_object::host(&object)?, suffix),
         };
-        Ok(invocation
-            .cx
-            .scratch_file(file_name(name), &host().map_err(Error::in_file(name.display()))?)?)
+        Ok(scratch_file(
+            &invocation.session.executor,
+            file_name(name),
+            &host().map_err(Error::in_file(name.display()))?,
+        )?)
     };
     let members = |path: &Path| -> Result<Vec<PathBuf>> {
         let file = Data::open(path)?;

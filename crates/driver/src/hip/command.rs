@@ -1,0 +1,122 @@
+//! A compiler command, from its arguments to its outputs.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use fatbin::archive;
+use fatcc_engine::{SlotPool, in_order, write_output};
+
+use super::invocation::Invocation;
+use super::source::Compilation;
+use super::{hipcc, link};
+use crate::args::{Input, Mode, Request};
+use crate::bytes::Word;
+use crate::error::{Error, Result};
+use crate::output::{check_output, remove_old_result};
+use crate::persona::Persona;
+use crate::session::Session;
+use crate::settings::Settings;
+use crate::toolchain::{STARTED_BY_FATCC, Toolchain};
+
+/// Does what the compiler that `persona` stands for does with these arguments.
+pub fn compile(
+    persona: Persona,
+    args: Vec<OsString>,
+    settings: &Settings,
+    pool: SlotPool,
+) -> Result<()> {
+    if std::env::var_os(STARTED_BY_FATCC).is_some() {
+        return Err(Error::user(
+            "the program that fatcc took for clang leads back to fatcc",
+            "set FATCC_CLANG to the real clang",
+        ));
+    }
+    // These choose one of clang's inner tools, and must stay first.
+    if !persona.is_hipcc() && args.first().is_some_and(|first| first.begins("-cc1")) {
+        let request = Request { persona, ..Request::default() };
+        return Err(become_clang(&Toolchain::for_request(&request)?.clang.path, args));
+    }
+    let request = Request::parse(args.clone(), persona)?;
+    if let Persona::InstalledClang(clang) = &request.persona
+        && !request.inputs().any(Input::is_gpu_source)
+        && !request.links_hip()
+    {
+        return Err(become_clang(clang, args));
+    }
+    if let Some(output) =
+        request.output.as_deref().filter(|_| !request.dry_run && request.mode != Mode::Query)
+    {
+        check_output(output, request.inputs().map(|input| &*input.path))?;
+    }
+    let session = Session::new(settings, pool, request.job_limit, request.colour());
+    let result = Invocation::new(&session, &request).and_then(|invocation| {
+        if hipcc::print_answers(&invocation, &args)? { Ok(()) } else { run(&invocation) }
+    });
+    let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
+    session.finish(&format!("fatcc {}", inputs.join(" ")));
+    result
+}
+
+fn become_clang(clang: &Path, args: Vec<OsString>) -> Error {
+    std::process::Command::new(clang).args(args).exec().into()
+}
+
+pub(super) fn run(invocation: &Invocation) -> Result<()> {
+    let Invocation { session, request, .. } = invocation;
+    let is_one_file_too_few = request.output.is_some()
+        && request.inputs().count() > 1
+        && (Mode::Preprocess..Mode::Link).contains(&request.mode);
+    if request.mode == Mode::Query
+        || is_one_file_too_few
+        || !(request.inputs().any(Input::is_gpu_source) || request.links_hip())
+    {
+        let unchanged = vec![None; request.inputs().count()];
+        return invocation.run_driver("clang", invocation.whole_args(&unchanged, false));
+    }
+
+    let inputs: Vec<&Input> = request
+        .inputs()
+        .filter(|input| input.is_gpu_source() || request.mode != Mode::Link)
+        .collect();
+    let mut uses = std::collections::HashMap::new();
+    let sources = inputs.iter().map(|input| {
+        let repeat = *uses.entry(&input.path).and_modify(|count| *count += 1).or_default();
+        Compilation::new(invocation, input, repeat)
+    });
+    let sources = sources.collect::<Result<Vec<_>>>()?;
+    if request.mode == Mode::Dependencies && !request.dry_run {
+        let rules = sources.iter().map(Compilation::dependency_rule).collect::<Result<Vec<_>>>()?;
+        let path = request
+            .dependencies
+            .file
+            .as_deref()
+            .or(request.output.as_deref())
+            .unwrap_or(Path::new("-"));
+        return Ok(write_output(path, |file| file.write_all(&rules.concat()))?);
+    }
+
+    // Sources finish in order, so that messages do. Like clang, go on after one that fails.
+    let mut result = Ok(());
+    let at_once = if sources.len() > 1 { session.executor.cores() * 2 } else { 1 };
+    in_order(&sources, at_once, Compilation::start, |source, progress| {
+        let finished = progress.and_then(|progress| source.finish(progress));
+        if matches!(result, Ok(()) | Err(Error::Reported(_))) && finished.is_err() {
+            result = finished;
+        }
+    });
+    if request.mode != Mode::Link {
+        return result;
+    }
+    let mut objects = sources.iter().map(|source| source.object.clone());
+    let replacements = request
+        .inputs()
+        .map(|input| input.is_gpu_source().then(|| objects.next()).flatten().flatten());
+    let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
+    let linked = result.and_then(|()| link::run(invocation, replacements.collect(), output));
+    if linked.is_err() && !request.dry_run {
+        remove_old_result(output, |old| old.starts_with(b"\x7fELF") || archive::is_archive(&old));
+    }
+    linked
+}

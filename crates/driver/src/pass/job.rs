@@ -1,0 +1,70 @@
+//! A pass with all that it reads from fatcc, and the action that it amounts to.
+
+use std::io;
+
+use fatbin::Data;
+use fatcc_engine::{Action, ActionInput, Artifact, FileId, Key, Label, Reach, Tools};
+
+use super::virtual_files::VirtualFile;
+use crate::bytes::words;
+use crate::clang;
+use crate::plan::Pass;
+use crate::scratch::action_input;
+
+pub(crate) struct PassJob<'a> {
+    pub pass: &'a Pass,
+    pub tools: &'a Tools,
+    /// A copy of standard input, if that is the source.
+    pub stdin: Option<&'a Artifact>,
+    /// What the host embeds.
+    pub fat_binary: Option<Data>,
+    pub virtual_files: &'a [VirtualFile],
+    pub wants_dependencies: bool,
+}
+
+impl<'a> PassJob<'a> {
+    pub fn new(pass: &'a Pass, tools: &'a Tools) -> Self {
+        Self {
+            pass,
+            tools,
+            stdin: None,
+            fat_binary: None,
+            virtual_files: &[],
+            wants_dependencies: false,
+        }
+    }
+
+    /// Where clang writes.
+    pub(super) fn object(&self) -> FileId {
+        if self.pass.link.is_some() { FileId::Intermediate(0) } else { FileId::Output(0) }
+    }
+
+    pub(super) fn action(&self) -> io::Result<Action> {
+        let Pass { name, cc1, link, .. } = self.pass;
+        let (mut command, mut inputs) = (cc1.command(self.object()), Vec::new());
+        if let Some(copy) = self.stdin {
+            command.stdin = Some(inputs.len());
+            inputs.push(ActionInput::of_artifact("<stdin>", copy));
+        }
+        if let Some(fat_binary) = &self.fat_binary {
+            command.args.extend(words!["-fcuda-include-gpubinary"].into_iter().map(Into::into));
+            command.args.push(FileId::Input(inputs.len()).into());
+            inputs.push(action_input("fatbin", fat_binary)?);
+        }
+        let mut facts: Vec<_> = self.virtual_files.iter().map(VirtualFile::digest).collect();
+        if cc1.has("-fdiagnostics-absolute-paths") {
+            facts.push(Key::new("folder").text(std::env::current_dir()?).finish());
+        }
+        let stem = cc1.input().file_stem().unwrap_or_default();
+        Ok(Action {
+            label: Label { subject: format!("{} [{name}]", cc1.input().display()), kind: "pass" },
+            commands: [command].into_iter().chain(link.clone()).collect(),
+            environment: clang::tool_environment(),
+            tools: self.tools.clone(),
+            inputs,
+            intermediates: vec![format!("{}-{name}.o", stem.display())],
+            facts,
+            reach: Reach::Shared,
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! From clang's listing to the graph that fatcc runs. Nothing here starts a process or keeps state.
+
+mod embed_late;
+mod fuse_links;
+mod graph;
+mod import;
+mod show;
+#[cfg(test)]
+mod tests;
+mod tool;
+
+pub(crate) use self::graph::{BundleEntry, FatBinary, Graph, Node, NodeId, Pass, Tool};
+pub(crate) use self::import::{pass_name, stored_id};
+pub(crate) use self::tool::{lld_is_self_contained, with_slots};
+use crate::clang::Listing;
+
+/// Why clang does the whole job.
+pub(crate) type Declined = String;
+
+/// clang's own commands as a graph, after each shortcut has rewritten it.
+pub(crate) fn plan(listing: &Listing, clang_version: u32) -> Result<Graph, Declined> {
+    let mut graph = import::import(listing, clang_version)?;
+    fuse_links::rewrite(&mut graph);
+    embed_late::rewrite(&mut graph);
+    Ok(graph)
+}

@@ -1,0 +1,122 @@
+//! Plans for listings of each shape, as `-###` shows them. No compiler is needed.
+
+use super::*;
+
+/// `commands` has a command on each line, with words between spaces.
+fn shown(commands: &str, clang_version: u32) -> Result<String, Declined> {
+    let quoted = |line: &str| {
+        line.split_whitespace().map(|word| format!(" \"{word}\"")).collect::<String>() + "\n"
+    };
+    let listing = Listing::parse(commands.lines().map(quoted).collect::<String>().as_bytes());
+    let graph = plan(&listing, clang_version)?;
+    let text = String::from_utf8(graph.show(graph.output.as_ref())).unwrap();
+    Ok(text.replace('"', "").replace(" -fcolor-diagnostics", ""))
+}
+
+const DEVICES: &str = "\
+    clang -cc1 -emit-obj -fcuda-is-device -target-cpu gfx90a -target-feature +xnack -o /t/a.o -x hip k.hip
+    lld -flavor gnu -m elf64_amdgpu -shared -o /t/a.out /t/a.o
+    clang -cc1 -emit-obj -fcuda-is-device -target-cpu gfx1100 -o /t/b.o -x hip k.hip
+    lld -flavor gnu -m elf64_amdgpu -shared -o /t/b.out /t/b.o
+    clang-offload-bundler -type=o -bundle-align=4096 \
+      -targets=host-x86_64-unknown-linux,hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+,hipv4-amdgcn-amd-amdhsa--gfx1100 \
+      -input=/dev/null -input=/t/a.out -input=/t/b.out -output=/t/k.hipfb
+";
+
+const SHOWN_DEVICES: &str = "\
+# pass for gfx90a:xnack+
+ clang -cc1 -emit-obj -fcuda-is-device -target-cpu gfx90a -target-feature +xnack -o gfx90a:xnack+.o -x hip k.hip
+ lld -flavor gnu -m elf64_amdgpu -shared -o gfx90a:xnack+.co gfx90a:xnack+.o --threads=1
+# pass for gfx1100
+ clang -cc1 -emit-obj -fcuda-is-device -target-cpu gfx1100 -o gfx1100.o -x hip k.hip
+ lld -flavor gnu -m elf64_amdgpu -shared -o gfx1100.co gfx1100.o --threads=1
+# fatcc bundles host-x86_64-unknown-linux,hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+,hipv4-amdgcn-amd-amdhsa--gfx1100
+";
+
+fn with_host(options: &str) -> Result<String, Declined> {
+    shown(
+        &format!(
+            "{DEVICES}clang -cc1 {options} -fcuda-include-gpubinary /t/k.hipfb -o k.o -x hip k.hip"
+        ),
+        15,
+    )
+}
+
+#[test]
+fn links_join_their_passes_and_the_host_gets_a_placeholder() {
+    let host = "\
+# pass for host
+ clang -cc1 -emit-obj -fcuda-include-gpubinary placeholder -o host.o -x hip k.hip
+# fatcc puts the fat binary in place of the placeholder
+# fatcc writes k.o
+";
+    assert_eq!(with_host("-emit-obj").unwrap(), [SHOWN_DEVICES, host].concat());
+    assert_eq!(
+        shown(DEVICES, 15).unwrap(),
+        [SHOWN_DEVICES, "# fatcc writes /t/k.hipfb\n"].concat()
+    );
+}
+
+#[test]
+fn a_host_that_shows_more_of_the_fat_binary_waits_for_it() {
+    let host = "\
+# pass for host
+ clang -cc1 -S -fcuda-include-gpubinary fatbin -o host.o -x hip k.hip
+# fatcc writes k.o
+";
+    assert_eq!(with_host("-S").unwrap(), [SHOWN_DEVICES, host].concat());
+}
+
+#[test]
+fn relocatable_code_goes_into_sections() {
+    let listing = "\
+        clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -fgpu-rdc -o /t/a.bc -x hip k.hip
+        clang -cc1 -emit-obj -fgpu-rdc -o /t/h.o -x hip k.hip
+        clang-offload-bundler -type=o -targets=hip-amdgcn-amd-amdhsa-gfx942,host-x86_64-pc-linux-gnu \
+          -output=k.o -input=/t/a.bc -input=/t/h.o";
+    let expected = "\
+# pass for gfx942
+ clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -fgpu-rdc -o gfx942.o -x hip k.hip
+# pass for host
+ clang -cc1 -emit-obj -fgpu-rdc -o host.o -x hip k.hip
+# fatcc bundles hip-amdgcn-amd-amdhsa--gfx942,host-x86_64-pc-linux-gnu-
+# fatcc writes k.o
+";
+    assert_eq!(shown(listing, 21).unwrap(), expected);
+}
+
+#[test]
+fn ptx_goes_to_ptxas_and_to_fatbinary() {
+    let listing = "\
+        clang -cc1 -S -fcuda-is-device -target-cpu sm_90 -o /t/a.s -x cuda k.cu
+        ptxas --gpu-name sm_90 --output-file /t/a.o /t/a.s
+        fatbinary --create /t/k.fatbin --image3=kind=elf,sm=90,file=/t/a.o --image3=kind=ptx,sm=90,file=/t/a.s
+        clang -cc1 -emit-obj -fcuda-include-gpubinary /t/k.fatbin -o k.o -x cuda k.cu";
+    let expected = "\
+# pass for sm_90
+ clang -cc1 -S -fcuda-is-device -target-cpu sm_90 -o sm_90.o -x cuda k.cu
+ ptxas --gpu-name sm_90 --output-file sm_90.cubin sm_90.o
+ fatbinary --create fatbin --image3=kind=elf,sm=90,file=sm_90.cubin --image3=kind=ptx,sm=90,file=sm_90.o
+# pass for host
+ clang -cc1 -emit-obj -fcuda-include-gpubinary placeholder -o host.o -x cuda k.cu
+# fatcc puts the fat binary in place of the placeholder
+# fatcc writes k.o
+";
+    assert_eq!(shown(listing, 22).unwrap(), expected);
+}
+
+#[test]
+fn what_cannot_be_followed_is_declined_with_its_reason() {
+    let pass = "clang -cc1 -emit-obj -o /t/a.o -x hip k.hip";
+    for (listing, reason) in [
+        (String::new(), "a shape"),
+        (format!("{pass}\nclang -cc1 -emit-obj -o /t/b.o -x hip k.hip"), "a shape"),
+        (format!("{pass}\nclang -cc1 -emit-obj -o k.o -x ir /t/a.o"), "a shape"),
+        (format!("{pass}\nobjcopy /t/a.o k.o"), "a shape"),
+        (format!("{pass}\nlld -o k.o /t/a.o extra.o"), "an extra input"),
+        (format!("{pass}\nptxas --output-file k.o -optf options /t/a.o"), "names a file"),
+        (pass.replace(" -o ", " -ftime-trace=t.json -o "), "the option -ftime-trace"),
+    ] {
+        assert!(shown(&listing, 21).is_err_and(|why| why.contains(reason)), "{listing}");
+    }
+}

@@ -1,0 +1,53 @@
+//! The commands that follow clang, with slots in place of their files.
+
+use std::ffi::OsStr;
+
+use fatcc_engine::{Arg, Command, FileId};
+
+use crate::bytes::{Word, contains, os};
+use crate::clang::{self, ListedCommand};
+
+/// `listed`, with slots for these files wherever an argument ends in one.
+pub(crate) fn with_slots(listed: &ListedCommand, inputs: &[&OsStr], output: &OsStr) -> Command {
+    let describe = |arg: &OsStr| {
+        let inputs = inputs.iter().enumerate().map(|(number, &path)| (path, FileId::Input(number)));
+        let filled = inputs.chain([(output, FileId::Output(0))]).find_map(|(path, file)| {
+            let text = arg.bytes().strip_suffix(path.bytes())?;
+            matches!(text, [] | [.., b'=']).then(|| Arg { text: os(text).into(), file: Some(file) })
+        });
+        filled.unwrap_or_else(|| arg.to_owned().into())
+    };
+    clang::command(&listed.program, listed.args.iter().map(|arg| describe(arg)))
+}
+
+/// Whether it reads and writes no files but those in its slots.
+pub(crate) fn lld_is_self_contained(command: &Command) -> bool {
+    const FLAGS: [&str; 5] =
+        ["-o", "-shared", "--no-undefined", "--whole-archive", "--no-whole-archive"];
+    const WITH_VALUE: [&str; 2] = ["-flavor", "-m"];
+    const PREFIXES: [&str; 3] = ["-plugin-opt=", "--lto-", "--compress-debug-sections="];
+    let mut args = command.args.iter().filter(|arg| arg.file.is_none()).map(|arg| &arg.text);
+    while let Some(arg) = args.next() {
+        let is_plain = FLAGS.iter().any(|flag| arg == flag)
+            || (WITH_VALUE.iter().any(|flag| arg == flag) && args.next().is_some())
+            || (PREFIXES.iter().any(|prefix| arg.begins(prefix))
+                && !mentions(arg, &["/", "file", "-dir", "-path", "save-temps"]))
+            // A folder of libraries is not read without a `-l`.
+            || arg.begins("-L");
+        if !is_plain {
+            return false;
+        }
+    }
+    true
+}
+
+/// The same for ptxas and fatbinary.
+pub(super) fn nvidias_is_self_contained(command: &Command) -> bool {
+    let mut args =
+        command.args.iter().filter(|arg| arg.file.is_none() && arg.text != "--output-file");
+    !args.any(|arg| mentions(&arg.text, &["/", "file", "-optf"]))
+}
+
+fn mentions(arg: &OsStr, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| contains(arg.bytes(), sign))
+}

@@ -1,0 +1,99 @@
+//! Sets up and ends one command. Only the ways in hold a session; they hand on the parts that
+//! the rest needs.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use fatcc_engine::{Action, Executor, Options, Outcome, Remote, SlotPool};
+
+use crate::console::Console;
+use crate::error::{Error, Result};
+use crate::pass::Passes;
+use crate::settings::Settings;
+
+/// The group of counters for what fatcc has not planned itself.
+pub const LEFT_TO_CLANG: &str = "left to clang";
+
+pub(crate) struct Session {
+    pub executor: Executor,
+    pub console: Arc<Console>,
+    pub passes: Passes,
+    pub verify: bool,
+}
+
+impl Session {
+    /// `job_limit` and `colour` are what the command line asks for.
+    pub fn new(
+        settings: &Settings,
+        pool: SlotPool,
+        job_limit: Option<NonZero<usize>>,
+        colour: Option<bool>,
+    ) -> Self {
+        Self::with(settings, pool, job_limit, Console::printing(settings, colour))
+    }
+
+    fn with(
+        settings: &Settings,
+        pool: SlotPool,
+        job_limit: Option<NonZero<usize>>,
+        console: Console,
+    ) -> Self {
+        let console = Arc::new(console);
+        let executor = Executor::new(Options {
+            store: match settings.cache {
+                true => settings.open_store().map_err(|error| error.to_string()),
+                false => Err("the cache is off".into()),
+            },
+            server: settings.server.clone(),
+            pool,
+            job_limit: job_limit.into_iter().chain(settings.jobs).min(),
+            listener: console.clone(),
+            trace: settings.trace.clone(),
+        });
+        Self { executor, console, passes: Passes::default(), verify: settings.verify }
+    }
+
+    /// Does `work` without printing, and returns its result and its messages.
+    pub fn quietly<T>(name: &str, work: impl FnOnce(&Self) -> Result<T>) -> (Option<T>, String) {
+        let mut log = String::new();
+        let result = Settings::from_environment().and_then(|settings| {
+            let session =
+                Self::with(&settings, SlotPool::Machine, None, Console::logging(&settings));
+            let result = work(&session);
+            log += &String::from_utf8_lossy(&session.console.take_log());
+            let _ = session.executor.finish(name);
+            result
+        });
+        if let Some(error) =
+            result.as_ref().err().filter(|error| !matches!(error, Error::Reported(_)))
+        {
+            log += &format!("error: {error}\n");
+            log.extend(error.remedy().map(|remedy| format!("hint: {remedy}\n")));
+        }
+        (result.ok(), log)
+    }
+
+    /// Runs an action and prints its messages. It is an error if the action fails.
+    pub fn run_aloud(&self, action: &Action) -> Result<Outcome> {
+        let outcome = self.executor.run(action)?;
+        self.console.print(&outcome.printed.messages);
+        Error::unless_success(&action.label.to_string(), outcome.status).map(|()| outcome)
+    }
+
+    pub fn left_to_clang(&self, subject: &str, reason: &str) {
+        self.executor.journal.count(LEFT_TO_CLANG, reason);
+        self.executor.journal.explain(subject, format_args!("left to clang: {reason}"));
+    }
+
+    /// Saves the statistics and the timeline of a command that has ended.
+    pub fn finish(self, command_name: &str) {
+        let warn =
+            |text: String| self.console.print(format!("fatcc: warning: {text}\n").as_bytes());
+        if let Some(fault) = self.executor.remote().and_then(Remote::warning) {
+            warn(format!("going on without the remote {fault}"));
+        }
+        if let Err(error) = self.executor.finish(command_name) {
+            warn(format!("cannot write FATCC_TRACE: {error}"));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! One thread's way through the executor. The actions that an action expands into share its slot.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::work::{Recipe, Work};
+use super::{Executor, shared};
+use crate::action::{Action, Label, Reach};
+use crate::digest::{Digest, Key};
+use crate::journal::{JobRecord, statistics};
+use crate::lock::Lock;
+use crate::miss::Miss;
+use crate::outcome::{Outcome, Printed};
+use crate::process::Usage;
+use crate::recorder::Unrecordable;
+use crate::signals::HeldSlot;
+use crate::slots::Permit;
+use crate::turn::Turn;
+
+/// How long to wait for an equal job, whose owner may be blocked, before running it as well.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Lane<'a> {
+    pub executor: &'a Executor,
+    pub turn: &'a Turn,
+    /// A tuple drops in order: the token goes back before a signal may end the process.
+    slot: RefCell<Option<(Permit<'a>, HeldSlot)>>,
+    /// Since the last job that was recorded.
+    waited: Cell<Duration>,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(executor: &'a Executor) -> Self {
+        static NEVER_CANCELLED: LazyLock<Turn> = LazyLock::new(Turn::default);
+        Self::in_turn(executor, &NEVER_CANCELLED)
+    }
+
+    pub fn in_turn(executor: &'a Executor, turn: &'a Turn) -> Self {
+        Self { executor, turn, slot: RefCell::default(), waited: Cell::default() }
+    }
+
+    /// Of equal actions in flight, in any of the user's processes, only one runs.
+    pub fn run(&self, action: &Action, recipe: &dyn Recipe) -> io::Result<Outcome> {
+        let mut outcome = match action.reach {
+            Reach::Uncached => Work::new(self, action)?.make(recipe)?,
+            _ => self.find_or_make(action, recipe)?,
+        };
+        Work::name_files(action, &mut outcome.printed.messages);
+        Ok(outcome)
+    }
+
+    /// The stored outcome, if there is one. Nothing is counted.
+    pub fn peek(&self, action: &Action, recipe: &dyn Recipe) -> Option<Outcome> {
+        self.look_up(&action.label, action.key(), recipe).ok()
+    }
+
+    fn find_or_make(&self, action: &Action, recipe: &dyn Recipe) -> io::Result<Outcome> {
+        let (label, key) = (&action.label, action.key());
+        let hit = || self.look_up(label, key, recipe).inspect(|_| self.tally(label, None));
+        let miss = match hit() {
+            Ok(outcome) => return Ok(outcome),
+            Err(miss) => miss,
+        };
+        if let Some(entry) = shared::fetch(self, action, recipe) {
+            self.tally(label, Some(&miss));
+            return Ok(self.store(label, key, entry.into()));
+        }
+        let _lock = self.lock(key)?;
+        if let Ok(outcome) = hit() {
+            return Ok(outcome);
+        }
+        self.tally(label, Some(&miss));
+        let outcome = Work::new(self, action)?.make(recipe)?;
+        if !outcome.status.success() || !self.executor.has_cache() {
+            return Ok(outcome);
+        }
+        if let Some(Unrecordable(why)) = &outcome.unrecordable {
+            self.executor.journal.explain(label, format_args!("not stored: {why}"));
+            return Ok(outcome);
+        }
+        let outcome = self.store(label, key, outcome);
+        shared::share(self, action, recipe, &outcome);
+        Ok(outcome)
+    }
+
+    fn look_up(&self, label: &Label, key: Digest, recipe: &dyn Recipe) -> Result<Outcome, Miss> {
+        let get = || self.executor.cache.get::<Printed>(key);
+        let entry = self.executor.journal.span("cache", format_args!("{label}: look up"), get)?;
+        let outcome = Outcome::from(entry);
+        recipe.check(&outcome).map(|()| outcome)
+    }
+
+    fn store(&self, label: &Label, key: Digest, outcome: Outcome) -> Outcome {
+        let (journal, mut entry) = (&self.executor.journal, outcome.entry());
+        let put = || self.executor.cache.put(key, &mut entry);
+        if let Err(error) = journal.span("cache", format_args!("{label}: store"), put) {
+            journal.explain(label, format_args!("not stored: {error}"));
+        }
+        entry.into()
+    }
+
+    fn tally(&self, label: &Label, miss: Option<&Miss>) {
+        let journal = &self.executor.journal;
+        journal
+            .count(if miss.is_some() { statistics::MISSES } else { statistics::HITS }, label.kind);
+        match miss {
+            Some(miss) => journal.explain(label, format_args!("miss: {miss}")),
+            None => journal.explain(label, "hit"),
+        }
+    }
+
+    /// The slot comes first: a process that held the lock while it queued for a slot would keep
+    /// others, which have one to spare, from doing the work.
+    fn lock(&self, key: Digest) -> io::Result<Option<Lock>> {
+        let Some(store) = self.executor.cache.store() else { return Ok(None) };
+        let name = Key::new("equal jobs").text(store.root()).digest(store.own_key(key)).finish();
+        self.take_slot()?;
+        Ok(Lock::try_take(name).or_else(|| {
+            self.release_slot();
+            let deadline = Instant::now() + PATIENCE;
+            let gives_up = || self.turn.is_cancelled() || Instant::now() > deadline;
+            self.waiting(|| Lock::take_any_unless(&[name], gives_up))
+        }))
+    }
+
+    /// Waits for the right to run one process at a time, unless the lane has it.
+    pub fn take_slot(&self) -> io::Result<()> {
+        if self.slot.borrow().is_none() && !self.turn.is_cancelled() {
+            self.executor.epoch().settle();
+            let permit = self.waiting(|| self.turn.start(|| self.executor.slots.acquire()));
+            self.slot.replace(Some((permit, HeldSlot::new())));
+        }
+        match self.turn.is_cancelled() {
+            true => Err(io::Error::other("an earlier job has failed")),
+            false => Ok(()),
+        }
+    }
+
+    /// For while the lane waits for something else.
+    pub(super) fn release_slot(&self) {
+        self.slot.take();
+    }
+
+    fn waiting<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = wait();
+        self.waited.update(|waited| waited + start.elapsed());
+        result
+    }
+
+    /// Records a job that ends now.
+    pub fn record(&self, name: String, start: SystemTime, usage: Usage) {
+        self.executor.journal.record(JobRecord { name, start, usage, wait: self.waited.take() });
+    }
+}

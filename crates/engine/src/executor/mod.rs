@@ -1,0 +1,103 @@
+//! The one door for all work: key, look up, ask the remote, take a slot, lock, run, store, record.
+
+mod lane;
+mod shared;
+mod work;
+
+use std::io;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use self::lane::Lane;
+pub use self::shared::Portable;
+pub use self::work::{Plainly, Recipe, Work};
+use crate::action::Action;
+use crate::cache::Cache;
+use crate::journal::{Journal, Listener};
+use crate::outcome::Outcome;
+use crate::remote::{Remote, Server};
+use crate::scratch::Scratch;
+use crate::signals::halt_if_interrupted;
+use crate::slots::{SlotPool, Slots};
+use crate::stamp::Epoch;
+use crate::store::Store;
+
+pub struct Options {
+    /// Without a store, the reason why there is none.
+    pub store: Result<Store, String>,
+    /// It is used only beside a store.
+    pub server: Option<Arc<dyn Server>>,
+    pub pool: SlotPool,
+    pub job_limit: Option<NonZero<usize>>,
+    pub listener: Arc<dyn Listener>,
+    pub trace: Option<PathBuf>,
+}
+
+/// Runs the actions of one command. Make a new one for each: it takes the files that it has checked
+/// to stay as they are.
+pub struct Executor {
+    pub journal: Journal,
+    cache: Arc<Cache>,
+    remote: Option<Remote>,
+    slots: Slots,
+    scratch: Arc<Scratch>,
+}
+
+impl Executor {
+    pub fn new(options: Options) -> Self {
+        let server = options.server.filter(|_| options.store.is_ok());
+        let (cache, scratch) = (Arc::new(Cache::new(options.store)), Arc::<Scratch>::default());
+        Self {
+            journal: Journal::new(options.listener, options.trace),
+            remote: server.map(|server| Remote::new(server, cache.clone(), scratch.clone())),
+            slots: Slots::new(options.pool, options.job_limit),
+            cache,
+            scratch,
+        }
+    }
+
+    /// The outcome of an action whose commands run as they stand.
+    pub fn run(&self, action: &Action) -> io::Result<Outcome> {
+        self.run_by(action, &Plainly)
+    }
+
+    pub fn run_by(&self, action: &Action, recipe: &dyn Recipe) -> io::Result<Outcome> {
+        Lane::new(self).run(action, recipe)
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn has_cache(&self) -> bool {
+        self.cache.store().is_some()
+    }
+
+    pub fn remote(&self) -> Option<&Remote> {
+        self.remote.as_ref()
+    }
+
+    pub fn epoch(&self) -> &Epoch {
+        self.cache.epoch()
+    }
+
+    pub fn cores(&self) -> usize {
+        self.slots.cores()
+    }
+
+    /// A new, empty, private folder that lasts as long as the executor.
+    pub fn scratch_folder(&self) -> io::Result<PathBuf> {
+        self.scratch.new_folder()
+    }
+
+    /// Saves the statistics and the timeline, and keeps the cache within its limit. Only a
+    /// timeline that cannot be written is an error.
+    pub fn finish(self, command_name: &str) -> io::Result<()> {
+        halt_if_interrupted();
+        if let Some(store) = self.cache.store() {
+            let _ = store.settle_accounts(self.journal.take_counters());
+        }
+        self.journal.save_trace(command_name)
+    }
+}
