@@ -4,7 +4,14 @@
 use std::path::Path;
 use std::{fs, io};
 
-const SOURCES: [&str; 4] = ["src", "../engine/src", "../fatbin/src", "../../Cargo.lock"];
+const SOURCES: [&str; 6] = [
+    "src",
+    "../engine/src",
+    "../fatbin/src",
+    "../snapshot/src",
+    "../snapshot/preload/src",
+    "../../Cargo.lock",
+];
 
 fn main() -> io::Result<()> {
     let mut hasher = blake3::Hasher::new();

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 const LARGEST: u64 = 1 << 20;
 
 /// Each is its variable's name without `FATCC_`, in lower case.
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "cache",
     "cache_size",
     "clang",
@@ -27,6 +27,8 @@ const KEYS: [&str; 13] = [
     "remote_patience",
     "remote_platform",
     "remote_timeout",
+    "snapshot_memory",
+    "snapshots",
     "verify",
 ];
 /// These start from the file's folder, or from `~/`.

@@ -20,6 +20,7 @@ mod pass;
 mod persona;
 mod plan;
 mod platform;
+mod prefix;
 mod prefix_map;
 pub mod rtc;
 mod scratch;

@@ -71,6 +71,12 @@ pub(crate) fn merge_up_to(passes: &[(&str, &[u8])], failed: Option<&str>) -> Vec
     text
 }
 
+/// Without the line in which clang counts its warnings and errors.
+pub(crate) fn without_summary(text: &[u8]) -> Vec<u8> {
+    let lines = text.split_inclusive(|&byte| byte == b'\n');
+    lines.filter(|line| !is_summary(&without_colour(line))).flatten().copied().collect()
+}
+
 fn split(text: &[u8]) -> Vec<Message> {
     let mut messages: Vec<Message> = Vec::new();
     let mut include_stack = Vec::new();

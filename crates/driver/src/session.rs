@@ -5,10 +5,11 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use fatcc_engine::{Action, Executor, Options, Outcome, Remote, SlotPool};
+use fatcc_snapshot::Lifetime;
 
 use crate::console::Console;
 use crate::error::{Error, Result};
-use crate::pass::Passes;
+use crate::pass::{Passes, SnapshotPolicy};
 use crate::settings::Settings;
 
 /// The group of counters for what fatcc has not planned itself.
@@ -29,7 +30,13 @@ impl Session {
         job_limit: Option<NonZero<usize>>,
         colour: Option<bool>,
     ) -> Self {
-        Self::with(settings, pool, job_limit, Console::printing(settings, colour))
+        Self::with(
+            settings,
+            pool,
+            job_limit,
+            Console::printing(settings, colour),
+            Lifetime::UntilIdle,
+        )
     }
 
     fn with(
@@ -37,6 +44,7 @@ impl Session {
         pool: SlotPool,
         job_limit: Option<NonZero<usize>>,
         console: Console,
+        lifetime: Lifetime,
     ) -> Self {
         let console = Arc::new(console);
         let executor = Executor::new(Options {
@@ -50,15 +58,25 @@ impl Session {
             listener: console.clone(),
             trace: settings.trace.clone(),
         });
-        Self { executor, console, passes: Passes::default(), verify: settings.verify }
+        let passes = Passes::new(SnapshotPolicy {
+            holds_headers: settings.snapshots,
+            lifetime: if settings.snapshots { lifetime } else { Lifetime::ThisProcess },
+            memory_limit: settings.snapshot_memory,
+        });
+        Self { executor, console, passes, verify: settings.verify }
     }
 
     /// Does `work` without printing, and returns its result and its messages.
     pub fn quietly<T>(name: &str, work: impl FnOnce(&Self) -> Result<T>) -> (Option<T>, String) {
         let mut log = String::new();
         let result = Settings::from_environment().and_then(|settings| {
-            let session =
-                Self::with(&settings, SlotPool::Machine, None, Console::logging(&settings));
+            let session = Self::with(
+                &settings,
+                SlotPool::Machine,
+                None,
+                Console::logging(&settings),
+                Lifetime::ThisProcess,
+            );
             let result = work(&session);
             log += &String::from_utf8_lossy(&session.console.take_log());
             let _ = session.executor.finish(name);

@@ -18,6 +18,9 @@ pub struct Settings {
     /// `None` if the user has no home.
     pub cache_folder: Option<PathBuf>,
     pub cache_size: u64,
+    pub snapshots: bool,
+    /// `None` leaves it to the size of the memory.
+    pub snapshot_memory: Option<u64>,
     pub jobs: Option<NonZero<usize>>,
     pub explain: bool,
     pub verify: bool,
@@ -62,6 +65,8 @@ impl Settings {
                 .or_else(|| Some(user_cache()?.join("fatcc"))),
             cache_size: parsed("FATCC_CACHE_SIZE", "a size such as 500M or 20G", size)?
                 .unwrap_or(DEFAULT_CACHE_SIZE),
+            snapshots: parsed("FATCC_SNAPSHOTS", "0 or 1", switch)?.unwrap_or(true),
+            snapshot_memory: parsed("FATCC_SNAPSHOT_MEMORY", "a size such as 500M or 20G", size)?,
             jobs: parsed("FATCC_JOBS", "a number from 1 up", |text| text.parse().ok())?,
             explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
             verify: parsed("FATCC_VERIFY", "0 or 1", switch)?.unwrap_or(false),
@@ -78,6 +83,8 @@ impl Settings {
             cache: true,
             cache_folder: Some(folder),
             cache_size: DEFAULT_CACHE_SIZE,
+            snapshots: false,
+            snapshot_memory: None,
             jobs: None,
             explain: false,
             verify: false,

@@ -55,5 +55,5 @@ pub use store::{Artifact, Counters, Store};
 pub use system::{allow_many_open_files, locked, user_id};
 pub use threads::{in_order, side_by_side};
 pub use tools::identify;
-pub use turn::Turn;
+pub use turn::{Running, Turn};
 pub use worker::carry_out_order;

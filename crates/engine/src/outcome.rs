@@ -1,5 +1,6 @@
 //! What has become of an action.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -33,6 +34,15 @@ pub struct Printed {
 }
 
 impl Outcome {
+    pub fn answering(answer: Vec<u8>) -> Self {
+        Self { printed: Printed { answer, messages: Vec::new() }, ..Self::default() }
+    }
+
+    /// For a recipe that has nothing to store.
+    pub fn failed() -> Self {
+        Self { status: ExitStatus::from_raw(1 << 8), ..Self::default() }
+    }
+
     pub fn depending_on(self, discovered: Result<Vec<Arc<Inputs>>, Unrecordable>) -> Self {
         match discovered {
             Ok(discovered) => Self { discovered, ..self },

@@ -70,11 +70,11 @@ struct State {
 }
 
 /// Stands for a job on another machine.
-pub(crate) struct Away<'a>(&'a Slots);
+pub(crate) struct Away<'a>(&'a Arc<Slots>);
 
 /// Permission to run one process.
-pub(crate) struct Permit<'a> {
-    slots: &'a Slots,
+pub(crate) struct Permit {
+    slots: Arc<Slots>,
     core: Option<Lock>,
 }
 
@@ -92,7 +92,7 @@ impl Slots {
         *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 
-    pub fn acquire(&self) -> Permit<'_> {
+    pub fn acquire(self: &Arc<Self>) -> Permit {
         let mut state = locked(&self.shared.state);
         let ticket = state.next_ticket;
         state.next_ticket += 1;
@@ -109,10 +109,10 @@ impl Slots {
         }
         state.queue.pop_front();
         self.shared.changed.notify_all();
-        Permit { slots: self, core }
+        Permit { slots: Arc::clone(self), core }
     }
 
-    pub fn away(&self) -> Away<'_> {
+    pub fn away(self: &Arc<Self>) -> Away<'_> {
         let mut state = locked(&self.shared.state);
         state.away += 1;
         self.lend_if_idle(&mut state);
@@ -187,7 +187,7 @@ impl Shared {
     }
 }
 
-impl Drop for Permit<'_> {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.core = None;
         let mut state = locked(&self.slots.shared.state);
@@ -216,7 +216,7 @@ mod tests {
     #[test]
     fn the_own_token_is_lent_only_while_no_job_runs_here() {
         let client = Client::new(0).unwrap();
-        let slots = Slots::new(SlotPool::Make(client.clone()), None);
+        let slots = Arc::new(Slots::new(SlotPool::Make(client.clone()), None));
         let (permit, away) = (slots.acquire(), slots.away());
         assert_eq!(client.available().unwrap(), 0);
         drop(permit);

@@ -19,7 +19,10 @@ use crate::threads::side_by_side;
 impl Tools {
     /// For tools that cannot be pinned down: a name that no other command will use.
     pub fn unique() -> Self {
-        let moment = format!("{} {:?}", std::process::id(), std::time::SystemTime::now());
+        let moment = format!(
+            "{:?}",
+            (std::process::id(), std::thread::current().id(), std::time::SystemTime::now())
+        );
         Self { programs: Vec::new(), digest: Digest::of(moment.as_bytes()) }
     }
 

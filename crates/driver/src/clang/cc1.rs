@@ -36,6 +36,11 @@ impl Cc1Option {
         }
     }
 
+    /// The name that a `-D` or `-U` defines or removes.
+    pub fn macro_name(&self) -> &[u8] {
+        self.value().bytes().split(|byte| b"=(".contains(byte)).next().unwrap_or_default()
+    }
+
     fn records_command(&self) -> bool {
         self.name == "-record-command-line" || self.name == "-dwarf-debug-flags"
     }
@@ -168,6 +173,20 @@ impl Cc1 {
         self.causing(Effect::Unsupported)
             .or_else(|| self.options.iter().find(is_sarif))
             .or_else(|| self.options.iter().find(|option| option.has_unknown_file()))
+    }
+
+    pub fn is_gpu_source(&self) -> bool {
+        self.language == "hip" || self.language == "cuda"
+    }
+
+    pub fn writes_ir(&self) -> bool {
+        self.has("-emit-llvm-bc") || self.has("-emit-llvm")
+    }
+
+    /// clang's major version.
+    pub fn release(&self) -> Option<u32> {
+        let resources = Path::new(self.find("-resource-dir")?.value()).file_name()?.to_str()?;
+        resources.split('.').next()?.parse().ok()
     }
 
     pub fn is_device(&self) -> bool {

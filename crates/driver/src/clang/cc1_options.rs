@@ -118,11 +118,16 @@ pub(super) fn value_follows(name: &[u8]) -> bool {
     VALUE_FOLLOWS.iter().any(|known| known.as_bytes() == name)
 }
 
+/// A pattern that ends in `*` is a prefix.
+pub(crate) fn matches_pattern(name: &[u8], pattern: &str) -> bool {
+    pattern
+        .strip_suffix('*')
+        .map_or(name == pattern.as_bytes(), |start| name.starts_with(start.as_bytes()))
+}
+
 pub(super) fn describe(name: &[u8]) -> (Class, &'static [Effect]) {
-    let matches = |pattern: &&str| match pattern.strip_suffix('*') {
-        Some(prefix) => name.starts_with(prefix.as_bytes()),
-        None => name == pattern.as_bytes(),
-    };
-    let row = OPTIONS.iter().find(|(.., patterns)| patterns.iter().any(matches));
+    let row = OPTIONS
+        .iter()
+        .find(|(.., patterns)| patterns.iter().any(|pattern| matches_pattern(name, pattern)));
     row.map_or((Other, &[]), |&(class, effects, _)| (class, effects))
 }

@@ -2,9 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::sync::Arc;
 
 use fatcc_engine::{
@@ -70,7 +68,7 @@ pub(crate) fn planned_as<T: Serialize + DeserializeOwned>(
         let asked = work
             .outcome(work.run(Process { args: args_now, ..work.process(&action.commands[0]) })?)?;
         let Some(mut listing) = accepted(&asked) else {
-            return Ok(Outcome { status: ExitStatus::from_raw(1 << 8), ..Outcome::default() });
+            return Ok(Outcome::failed());
         };
         for command in &mut listing.commands {
             if let Some(index) = command.args.iter().position(|arg| arg == "-v") {
@@ -78,9 +76,8 @@ pub(crate) fn planned_as<T: Serialize + DeserializeOwned>(
             }
         }
         let (tools, discovered) = tools_and_inputs(work, clang, args, &listing);
-        let mut outcome = Outcome::default().depending_on(discovered);
-        outcome.printed.answer = encode(&Planned { plan: interpret(&listing), tools })?;
-        Ok(outcome)
+        let answer = encode(&Planned { plan: interpret(&listing), tools })?;
+        Ok(Outcome::answering(answer).depending_on(discovered))
     };
     let outcome = executor.run_by(&action, &ask)?;
     Ok(outcome.status.success().then(|| decode(&outcome.printed.answer)).transpose()?)

@@ -11,7 +11,7 @@ use std::path::Path;
 use fatcc_engine::{Action, Arg, Command, Environment};
 
 pub(crate) use self::cc1::{Cc1, Cc1Option};
-pub(crate) use self::cc1_options::{Class, Effect, SearchKind};
+pub(crate) use self::cc1_options::{Class, Effect, SearchKind, matches_pattern};
 pub(crate) use self::dry_run::{Planned, dry_run, planned, planned_as, refusal};
 pub(crate) use self::listing::{ListedCommand, Listing, quote};
 use crate::bytes::words;

@@ -56,6 +56,13 @@ pub(super) fn is_identifier_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
 }
 
+pub(crate) fn has_word(text: &[u8], word: &[u8]) -> bool {
+    memmem::find_iter(text, word).any(|start| {
+        let neighbours = [text[..start].last(), text.get(start + word.len())];
+        !neighbours.into_iter().flatten().any(|&byte| is_identifier_byte(byte))
+    })
+}
+
 impl<'a> Lexer<'a> {
     /// `<name>` or `"name"`, if that comes next, and whether it is quoted. Nothing in a header's
     /// name is an escape or a comment.

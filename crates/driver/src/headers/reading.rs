@@ -18,6 +18,9 @@ use crate::bytes::Word;
 use crate::clang::{Cc1, Class};
 use crate::depfile::spelling;
 
+/// It asks these about the machine.
+const OPENED_BY_LLVM: [&str; 2] = ["/proc/cpuinfo", "/dev/urandom"];
+
 /// A header for the user's dependency file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Dependency {
@@ -35,6 +38,7 @@ impl Dependency {
 
 /// The text that one run of the front end went through.
 pub(crate) struct Reading<'a> {
+    scans: &'a Scans,
     epoch: &'a Epoch,
     cc1: &'a Cc1,
     search: &'a SearchPath,
@@ -48,7 +52,7 @@ pub(crate) struct Reading<'a> {
 impl<'a> Reading<'a> {
     /// `texts` are what was read from standard input or from memory, under which names.
     pub fn new(
-        scans: &Scans,
+        scans: &'a Scans,
         epoch: &'a Epoch,
         cc1: &'a Cc1,
         search: &'a SearchPath,
@@ -76,9 +80,28 @@ impl<'a> Reading<'a> {
             })
             .finish();
         let files = paths.into_iter().map(describe).collect();
-        let mut reading = Self { epoch, cc1, search, files, unnamed, unnamed_digest };
+        let mut reading = Self { scans, epoch, cc1, search, files, unnamed, unnamed_digest };
         reading.claim_neighbours();
         reading
+    }
+
+    /// The same, from all the files that clang has opened.
+    pub fn of_opened(
+        scans: &'a Scans,
+        epoch: &'a Epoch,
+        cc1: &'a Cc1,
+        search: &'a SearchPath,
+        opened: Vec<PathBuf>,
+        texts: &[(&Path, &[u8])],
+    ) -> Self {
+        let named_files = cc1.named_files();
+        let named = named_files.iter().map(|file| spelling(file).as_os_str());
+        let mut seen: HashSet<&OsStr> = named.chain(OPENED_BY_LLVM.map(OsStr::new)).collect();
+        let paths = opened
+            .iter()
+            .map(|path| spelling(path))
+            .filter(|path| seen.insert(path.as_os_str()) && !path.is_dir());
+        Self::new(scans, epoch, cc1, search, paths.map(Path::to_owned).collect(), texts)
     }
 
     /// A header that the user's file finds beside itself or through `-I` is the user's, even if it
@@ -132,12 +155,6 @@ impl<'a> Reading<'a> {
         )
     }
 
-    /// Whether the back end's result may depend on more than its bitcode.
-    pub fn assembler_may_read_files(&self) -> bool {
-        self.files.iter().any(|(_, source)| source.is_none())
-            || self.scans().any(|(.., scan)| scan.assembler_reads_files)
-    }
-
     /// The contents of the texts that may turn the back end's warnings on or off.
     pub fn pragma_files(&self) -> Vec<Digest> {
         let sources = self.files.iter().filter_map(|(_, source)| source.as_deref());
@@ -148,13 +165,29 @@ impl<'a> Reading<'a> {
     }
 
     /// Checks that the result depends on nothing beyond what [`record`](Self::record) covers.
-    pub fn check_repeatable(&self) -> Result<(), Unrecordable> {
+    /// A snapshot may have read the files `earlier` before these, and have found `probed_earlier` in them.
+    pub fn check_repeatable(
+        &self,
+        probed_earlier: &[Box<[u8]>],
+        earlier: impl FnOnce() -> Vec<Dependency>,
+    ) -> Result<(), Unrecordable> {
         let time_is_pinned = self.cc1.has("-source-date-epoch");
         let probed: HashSet<_> = self.scans().flat_map(|(.., scan)| &scan.probed_words).collect();
+        let check_macros = |name: &Path, scan: &Scan| match scan
+            .macros
+            .iter()
+            .any(|name| probed.contains(name) || probed_earlier.contains(name))
+        {
+            true => Err(Unrecordable::because(name, "may change a name for __has_include")),
+            false => Ok(()),
+        };
+        for file in if probed.is_empty() { Vec::new() } else { earlier() } {
+            self.scans
+                .get(self.epoch, &file.path)
+                .map_or(Ok(()), |found| check_macros(&file.path, &found.scan))?;
+        }
         for (name, _, scan) in self.scans() {
-            if scan.macros.iter().any(|name| probed.contains(name)) {
-                return Err(Unrecordable::because(name, "may change a name for __has_include"));
-            }
+            check_macros(name, scan)?;
             let clock = (scan.reads_clock && !time_is_pinned)
                 .then_some("uses __DATE__, __TIME__ or __TIMESTAMP__");
             let assembler = scan.assembler_reads_files.then_some("has assembly that reads a file");

@@ -21,8 +21,20 @@ pub(crate) struct Include {
     pub quoted: bool,
 }
 
+/// What makes clang skip all of a header that it has read before.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Guard {
+    Once,
+    /// It holds while this is defined.
+    Macro(Vec<u8>),
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scan {
+    pub guard: Option<Guard>,
+    pub asks_include_level: bool,
+    /// A pragma may turn on a warning that only the main file's macros get.
+    pub warns_of_unused_macros: bool,
     /// Every header that an `#include` or a `__has_include` names.
     pub includes: Vec<Include>,
     /// `#include MACRO`
@@ -43,8 +55,13 @@ pub(crate) struct Scan {
 impl Scan {
     pub fn of(text: &[u8]) -> Self {
         let text = logical_lines(text);
-        let mut scanner =
-            Scanner { lexer: Lexer { text: &text, position: 0 }, scan: Scan::default() };
+        let mut scanner = Scanner {
+            lexer: Lexer { text: &text, position: 0 },
+            scan: Scan::default(),
+            depth: 0,
+            wrapper: None,
+            last_word: b"",
+        };
         scanner.file();
         if contains(&text, "??=") || contains(&text, "??/\n") {
             scanner.scan.opaque = Some("has trigraphs");
@@ -56,11 +73,21 @@ impl Scan {
 struct Scanner<'a> {
     lexer: Lexer<'a>,
     scan: Scan,
+    /// How many conditions are open.
+    depth: u32,
+    /// The macro of an `#ifndef` that has held all of the text so far.
+    wrapper: Option<&'a [u8]>,
+    last_word: &'a [u8],
 }
 
 impl<'a> Scanner<'a> {
     fn file(&mut self) {
+        let mut is_first = true;
         while let Some(first) = self.lexer.next() {
+            if first != Token::EndOfLine && self.depth == 0 {
+                self.wrapper =
+                    std::mem::take(&mut is_first).then(|| self.tested_macro(first)).flatten();
+            }
             match first {
                 Token::EndOfLine => {}
                 Token::Hash => self.directive(),
@@ -69,6 +96,27 @@ impl<'a> Scanner<'a> {
                     while self.next_in_line().is_some() {}
                 }
             }
+        }
+        let wrapper = self.wrapper.map(|name| Guard::Macro(name.into()));
+        self.scan.guard = self.scan.guard.take().or(wrapper);
+    }
+
+    /// The macro of `#ifndef NAME` or `#if !defined(NAME)`, if that is the line that `first` starts.
+    fn tested_macro(&self, first: Token<'a>) -> Option<&'a [u8]> {
+        use Token::{Hash, Identifier, Other};
+        let rest = self.lexer.clone().take_while(|&token| token != Token::EndOfLine).take(7);
+        match [first].into_iter().chain(rest).collect::<Vec<_>>()[..] {
+            [Hash, Identifier(b"ifndef"), Identifier(name)]
+            | [
+                Hash,
+                Identifier(b"if"),
+                Other(b'!'),
+                Identifier(b"defined"),
+                Other(b'('),
+                Identifier(name),
+                Other(b')'),
+            ] => Some(name),
+            _ => None,
         }
     }
 
@@ -87,7 +135,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Looks out for what matters wherever it stands.
-    fn note(&mut self, token: Token) {
+    fn note(&mut self, token: Token<'a>) {
         let scan = &mut self.scan;
         match token {
             Token::Identifier(b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__") => {
@@ -100,20 +148,32 @@ impl<'a> Scanner<'a> {
             Token::Identifier(b"__has_") if self.lexer.peek() != Some(Token::Hash) => {
                 scan.opaque = Some(PASTES)
             }
+            Token::Identifier(b"__INCLUDE_LEVEL__") => scan.asks_include_level = true,
             Token::Identifier(b"incbin" | b"INCBIN") => scan.assembler_reads_files = true,
             Token::Literal(text) if text.len() > 8 => {
                 scan.assembler_reads_files |= text.windows(7).any(|part| {
                     part.eq_ignore_ascii_case(b".incbin") || part.eq_ignore_ascii_case(b".includ")
                 });
+                scan.warns_of_unused_macros |= self.last_word != b"ignored"
+                    && (contains(text, "-Wunused-macros") || contains(text, "-Weverything"))
+                    && !contains(text, "ignored");
                 scan.steers_back_end |= contains(text, "-W")
                     && BACK_END_WARNINGS.iter().any(|name| contains(text, name));
             }
+            Token::Identifier(word) => self.last_word = word,
             _ => {}
         }
     }
 
     fn directive(&mut self) {
-        match self.identifier() {
+        let name = self.identifier();
+        match name {
+            b"if" | b"ifdef" | b"ifndef" => self.depth += 1,
+            b"endif" => self.depth = self.depth.saturating_sub(1),
+            b"else" | b"elif" | b"elifdef" | b"elifndef" if self.depth == 1 => self.wrapper = None,
+            _ => {}
+        }
+        match name {
             b"include" | b"include_next" | b"import" | b"__include_macros" => {
                 self.scan.computes_includes |= self.header_name().is_none()
             }
@@ -128,6 +188,7 @@ impl<'a> Scanner<'a> {
                 self.expression(Some(Definition { name, has_parameters }));
             }
             b"pragma" => match [self.identifier(), self.identifier()] {
+                [b"once", _] if self.depth == 0 => self.scan.guard = Some(Guard::Once),
                 [b"GCC" | b"clang", b"dependency"] | [b"include_alias", _] => {
                     self.scan.opaque = Some("has a pragma that names a file")
                 }
@@ -246,6 +307,25 @@ mod tests {
             let scan = Scan::of(format!("{start}{}", text.replace('\n', ending)).as_bytes());
             let names: Vec<_> = scan.includes.iter().map(|include| include.name.to_str().unwrap()).collect();
             prop_assert_eq!(names, lines.iter().map(|(.., name)| name).collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn a_guard_holds_all_of_the_text(
+            (text, expected) in select(&[
+                ("// x\n#ifndef G\n#define G\n#if A\n#else\n#endif\n#endif // G\n", Some("G")),
+                ("#if !defined(G)\nint x;\n#endif", Some("G")),
+                ("int x;\n#pragma once\n", Some("")),
+                ("#if A\n#pragma once\n#endif\n", None),
+                ("#ifndef G\n#else\n#endif\n", None),
+                ("#ifndef G\n#endif\nint x;\n", None),
+                ("#ifndef G\n#endif\n#ifndef H\n#endif\n", None),
+                ("#include <a>\n#ifndef G\n#endif\n", None),
+                ("#if !defined(G) || A\n#endif\n", None),
+            ][..]),
+            ending in select(&["\n", "\r\n", "\n\n \n"][..]),
+        ) {
+            let expected = expected.map(|name| if name.is_empty() { Guard::Once } else { Guard::Macro(name.into()) });
+            prop_assert_eq!(Scan::of(text.replace('\n', ending).as_bytes()).guard, expected);
         }
 
         #[test]

@@ -16,6 +16,7 @@ pub(crate) struct Scans {
 type Scanned = OnceLock<Option<Arc<ScannedFile>>>;
 
 pub(crate) struct ScannedFile {
+    pub stamp: Stamp,
     pub digest: Digest,
     pub scan: Scan,
 }
@@ -28,7 +29,7 @@ impl Scans {
         let slot = Arc::clone(locked(&self.scanned).entry(stamp).or_default());
         let scan = || {
             let text = fs::read(path).ok()?;
-            Some(Arc::new(ScannedFile { digest: Digest::of(&text), scan: Scan::of(&text) }))
+            Some(Arc::new(ScannedFile { stamp, digest: Digest::of(&text), scan: Scan::of(&text) }))
         };
         slot.get_or_init(scan).clone()
     }

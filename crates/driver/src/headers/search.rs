@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use fatcc_engine::Stamp;
 
+use super::scan::Include;
 use crate::bytes::{Word, joined};
 use crate::clang::{Cc1, Class, SearchKind};
 use crate::depfile::spelling;
@@ -65,6 +66,22 @@ impl SearchPath {
     pub fn users_folders(&self) -> impl Iterator<Item = &Path> {
         let folders = self.effective.iter().filter(|(kind, _)| *kind < SearchKind::System);
         folders.map(|(_, folder)| folder.as_path())
+    }
+
+    /// The file that `include` finds from a file in `folder`, and the kind of search folder that
+    /// holds it: `None` if it lies beside the includer, or is named by its whole path.
+    pub fn resolve(
+        &self,
+        include: &Include,
+        folder: &Path,
+    ) -> Option<(PathBuf, Option<SearchKind>)> {
+        let searched =
+            self.effective.iter().filter(|(kind, _)| include.quoted || *kind != SearchKind::Quote);
+        let folders = include.quoted.then_some((None, folder)).into_iter();
+        let folders = folders.chain(searched.map(|(kind, folder)| (Some(*kind), folder.as_path())));
+        folders
+            .map(|(kind, folder)| (folder.join(&include.name), kind))
+            .find(|(path, _)| path.is_file())
     }
 
     /// Whether the closest search folder above `file` is a system folder.

@@ -1,7 +1,7 @@
 //! From a pass's bitcode to its result. That is known by the bitcode, so an edit that leaves the
 //! code as it was skips this, the longer half of the pass.
 
-use fatcc_engine::{Action, ActionInput, Artifact, Digest, FileId, Inputs, Label, Reach};
+use fatcc_engine::{Action, ActionInput, Artifact, Digest, FileId, Label, Reach};
 
 use super::job::PassJob;
 use crate::bytes::words;
@@ -14,8 +14,8 @@ pub(super) fn action(
     job: &PassJob,
     pass: &Action,
     bitcode: &Artifact,
-    named_files: &Inputs,
-    pragma_files: Vec<Digest>,
+    named_files: Vec<Digest>,
+    pragma_files: &[Digest],
 ) -> Action {
     let cc1 = job.pass.cc1.without(|option| {
         // Their whole effect is in the bitcode.
@@ -40,7 +40,7 @@ pub(super) fn action(
         label: Label { kind: "back end", ..pass.label.clone() },
         commands: [command].into_iter().chain(job.pass.link.clone()).collect(),
         inputs: vec![ActionInput::of_artifact("bitcode", bitcode)],
-        facts: named_files.files.iter().map(|file| file.digest).chain(pragma_files).collect(),
+        facts: [&named_files, pragma_files].concat(),
         reach: if bitcode_suffices { Reach::Worker } else { Reach::Shared },
         ..pass.clone()
     }

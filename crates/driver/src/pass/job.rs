@@ -1,6 +1,7 @@
 //! A pass with all that it reads from fatcc, and the action that it amounts to.
 
 use std::io;
+use std::path::Path;
 
 use fatbin::Data;
 use fatcc_engine::{Action, ActionInput, Artifact, FileId, Key, Label, Reach, Tools};
@@ -32,6 +33,10 @@ impl<'a> PassJob<'a> {
             virtual_files: &[],
             wants_dependencies: false,
         }
+    }
+
+    pub(super) fn virtual_texts(&self) -> impl Iterator<Item = (&'a Path, &'a [u8])> + use<'a> {
+        self.virtual_files.iter().map(|file| (&*file.path, &file.text[..]))
     }
 
     /// Where clang writes.

@@ -1,13 +1,18 @@
 //! One pass over one source file: from the cache if it can be, and else by the shortest safe way.
 
 mod back_end;
+mod forked;
 mod job;
 mod portable;
 mod recipe;
+mod record;
 mod virtual_files;
+
+use std::sync::OnceLock;
 
 use fatbin::Data;
 use fatcc_engine::{Label, Lane, Outcome};
+use fatcc_snapshot::{Launcher, Lifetime, Registry};
 
 pub(crate) use self::job::PassJob;
 use self::recipe::PassRecipe;
@@ -16,9 +21,18 @@ use crate::error::{Error, Result};
 use crate::headers::{Dependency, Scans};
 
 /// Compiles the passes of one command, which read mostly the same files.
-#[derive(Default)]
 pub(crate) struct Passes {
     scans: Scans,
+    snapshots: SnapshotPolicy,
+    launcher: OnceLock<Option<Launcher>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SnapshotPolicy {
+    /// Otherwise tools are paused only at their start.
+    pub holds_headers: bool,
+    pub lifetime: Lifetime,
+    pub memory_limit: Option<u64>,
 }
 
 pub(crate) struct PassResult {
@@ -28,14 +42,30 @@ pub(crate) struct PassResult {
 }
 
 impl Passes {
+    pub fn new(snapshots: SnapshotPolicy) -> Self {
+        Self { scans: Scans::default(), snapshots, launcher: OnceLock::new() }
+    }
+
     pub fn compile(&self, lane: &Lane, job: &PassJob) -> Result<PassResult> {
-        let (action, recipe) = (job.action()?, PassRecipe::new(job, &self.scans));
+        let SnapshotPolicy { holds_headers, lifetime, memory_limit } = self.snapshots;
+        let new_launcher = || {
+            Launcher::new(Registry::of(lane.executor.cache().store()?), lifetime, memory_limit).ok()
+        };
+        let recipe = PassRecipe {
+            job,
+            scans: &self.scans,
+            launcher: &|| self.launcher.get_or_init(new_launcher).as_ref(),
+            forks_after_headers: holds_headers,
+            dependencies: Default::default(),
+        };
+        let action = job.action()?;
         let outcome = lane.run(&action, &recipe)?;
         let stored = if job.wants_dependencies { &outcome.discovered[..] } else { &[] };
         Ok(PassResult {
             output: output_of(&action.label, &outcome),
             dependencies: recipe
-                .into_dependencies()
+                .dependencies
+                .take()
                 .unwrap_or_else(|| Dependency::all_in(stored).collect()),
             messages: [outcome.printed.messages, outcome.printed.answer].concat(),
         })

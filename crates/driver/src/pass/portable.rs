@@ -114,8 +114,7 @@ fn abstracted(cc1: &Cc1, roots: &Roots) -> Option<Vec<OsString>> {
     all.extend([cc1.language().into(), roots.abstracted(cc1.input().as_os_str())]);
 
     // Before 17, `__PRETTY_FUNCTION__` shows where a lambda is without the map.
-    let resources = Path::new(cc1.find("-resource-dir")?.value()).file_name()?.to_str()?;
-    let maps_all = resources.split('.').next()?.parse::<u32>().ok()? >= 17;
+    let maps_all = cc1.release()? >= 17;
     let searched = cc1
         .options
         .iter()

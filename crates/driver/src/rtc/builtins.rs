@@ -200,9 +200,9 @@ fn text(
         outcome.printed.answer = rearranged(&outcome.printed.answer, &macros.printed.answer);
         let mut files = depfile::parse(&std::fs::read(listed).unwrap_or_default());
         files.retain(|file| file.is_absolute() || file.is_file());
+        let scans = Scans::default();
         let (search, texts) = (SearchPath::of(&cc1), [(cc1.input(), source_text.as_bytes())]);
-        let reading =
-            Reading::new(&Scans::default(), session.executor.epoch(), &cc1, &search, files, &texts);
+        let reading = Reading::new(&scans, session.executor.epoch(), &cc1, &search, files, &texts);
         Ok(outcome.depending_on(reading.record().map(|inputs| vec![inputs.into()])))
     };
     let outcome = session.executor.run_by(&action, &preprocess)?;

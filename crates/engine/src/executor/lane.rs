@@ -26,7 +26,7 @@ pub struct Lane<'a> {
     pub executor: &'a Executor,
     pub turn: &'a Turn,
     /// A tuple drops in order: the token goes back before a signal may end the process.
-    slot: RefCell<Option<(Permit<'a>, HeldSlot)>>,
+    slot: RefCell<Option<(Permit, HeldSlot)>>,
     /// Since the last job that was recorded.
     waited: Cell<Duration>,
 }

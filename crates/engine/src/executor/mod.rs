@@ -40,7 +40,7 @@ pub struct Executor {
     pub journal: Journal,
     cache: Arc<Cache>,
     remote: Option<Remote>,
-    slots: Slots,
+    slots: Arc<Slots>,
     scratch: Arc<Scratch>,
 }
 
@@ -51,7 +51,7 @@ impl Executor {
         Self {
             journal: Journal::new(options.listener, options.trace),
             remote: server.map(|server| Remote::new(server, cache.clone(), scratch.clone())),
-            slots: Slots::new(options.pool, options.job_limit),
+            slots: Arc::new(Slots::new(options.pool, options.job_limit)),
             cache,
             scratch,
         }

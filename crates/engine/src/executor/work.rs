@@ -48,16 +48,16 @@ impl Recipe for Plainly {
     }
 }
 
-pub struct Work<'a, 'l> {
-    pub lane: &'a Lane<'l>,
+pub struct Work<'a> {
+    pub lane: &'a Lane<'a>,
     pub action: &'a Action,
     /// It is new, and private.
     pub folder: PathBuf,
     inputs: Vec<PathBuf>,
 }
 
-impl<'a, 'l> Work<'a, 'l> {
-    pub(super) fn new(lane: &'a Lane<'l>, action: &'a Action) -> io::Result<Self> {
+impl<'a> Work<'a> {
+    pub(super) fn new(lane: &'a Lane<'a>, action: &'a Action) -> io::Result<Self> {
         let folder = lane.executor.scratch_folder()?;
         let inputs = action.inputs.iter().enumerate();
         let inputs =

@@ -1,0 +1,55 @@
+//! What a front end has read.
+
+use std::sync::Arc;
+
+use fatcc_engine::{Digest, Inputs, Unrecordable, Work};
+
+use crate::clang::Cc1;
+use crate::headers::{Dependency, Reading, record_named_files};
+use crate::prefix::Prefix;
+
+pub(super) struct Record {
+    pub dependencies: Vec<Dependency>,
+    pub inputs: Result<Vec<Arc<Inputs>>, Unrecordable>,
+    /// See [`Reading::pragma_files`].
+    pub pragma_files: Vec<Digest>,
+}
+
+impl Record {
+    /// `reading` is what came after the prefix, if a snapshot has read one.
+    pub fn of(work: &Work, cc1: &Cc1, reading: &Reading, prefix: Option<&Prefix>) -> Self {
+        let (executor, level) = (work.lane.executor, prefix.map(|prefix| &prefix.level));
+        let earlier = level.map(|level| level.dependencies()).unwrap_or_default();
+        let record = || {
+            executor.has_cache().then_some(()).ok_or(Unrecordable("the cache is off".into()))?;
+            let below = level.map_or_else(
+                || Ok(vec![record_named_files(executor.epoch(), cc1)?]),
+                |level| level.inputs.clone(),
+            )?;
+            reading
+                .check_repeatable(level.map_or(&[], |level| &level.facts.probed_words), || {
+                    earlier.clone()
+                })?;
+            // The likeliest to change comes first.
+            Ok([vec![Arc::new(reading.record()?)], below].concat())
+        };
+        let inputs = executor.journal.span(
+            "cache",
+            format_args!("{}: record inputs", work.action.label),
+            record,
+        );
+        let mut pragma_files = reading.pragma_files();
+        pragma_files.extend(level.iter().flat_map(|level| &level.facts.pragma_files));
+        pragma_files.sort();
+        pragma_files.dedup();
+        Self {
+            dependencies: earlier.into_iter().chain(reading.dependencies().cloned()).collect(),
+            inputs,
+            pragma_files,
+        }
+    }
+
+    pub fn of_failure() -> Self {
+        Self { dependencies: Vec::new(), inputs: Ok(Vec::new()), pragma_files: Vec::new() }
+    }
+}

@@ -1,0 +1,293 @@
+//! Chooses the snapshot for a source, and makes those that later compiles are likely to want.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fatcc_engine::{Digest, Printed, Stamp, statistics};
+use fatcc_snapshot::{Fork, NoFork, Task};
+
+use super::cuts::{Cut, Cutter};
+use super::history::History;
+use super::level::{Level, LevelRecipe};
+use super::messages::Translator;
+use super::options;
+use super::site::{Site, Subject};
+use crate::bytes::{Word, contains};
+use crate::depfile::spelling;
+use crate::headers::{BYTE_ORDER_MARK, folder_of, has_word};
+
+const LARGEST_SOURCE: usize = 16 << 20;
+const NEIGHBOURS_LOOKED_AT: usize = 8;
+
+/// What a fork has had read for it.
+pub(crate) struct Prefix {
+    pub level: Level,
+    source: PathBuf,
+    cuts: Vec<Cut>,
+    used: usize,
+    wraps_messages: bool,
+    has_late_macros: bool,
+}
+
+/// A fork that compiles the source. `new_task` says what else it is to do.
+pub(crate) fn fork<'a>(
+    subject: &'a Subject<'a>,
+    new_task: &dyn Fn() -> io::Result<Task>,
+) -> Result<(Fork<'a>, Prefix), NoFork> {
+    check(subject).map_err(NoFork::Refused)?;
+    let Subject { lane, cc1, source, .. } = *subject;
+    let cutter = Cutter {
+        scans: subject.scans,
+        epoch: lane.executor.epoch(),
+        search: subject.search,
+        takes_verbatim: !cc1.options.iter().any(|option| {
+            ["everything", "unused-macros"].iter().any(|group| {
+                option.name.begins("-W")
+                    && !option.name.begins("-Wno-")
+                    && option.name.bytes().ends_with(group.as_bytes())
+            })
+        }),
+        enters_other_folders: cc1.release() >= Some(17),
+    };
+    // The search for headers does not see files from memory.
+    let cuts = cutter.cuts(
+        cc1.input(),
+        if subject.source_is_virtual { &source[..source.len().min(3)] } else { source },
+    );
+    let digests: Vec<Digest> = cuts.iter().map(Cut::digest).collect();
+
+    let (cache, key) = (lane.executor.cache(), Site::history_key(subject)?);
+    let mut history = History::load(cache, key);
+    let (mut shared, is_edited) = history.visit(cc1.input(), Digest::of(source), &digests);
+    if shared == 0 && cuts.len() > 1 {
+        shared = shared_with_neighbours(&cutter, cc1.input(), &digests);
+    }
+    // A source that shares nothing is likely to be edited next, or to be followed by its like.
+    let wanted = [shared, if is_edited || shared == 0 { cuts.len() - 1 } else { 0 }];
+    loop {
+        let last_snapshot = history.last_snapshot;
+        let site = Site::new(
+            subject,
+            history.late_macros(cc1, |name| mentions(subject, last_snapshot, name)),
+        )?;
+        history.save(cache, key);
+        let mut chooser = Chooser { site: &site, cuts: &cuts, obstacle: None };
+        match chooser.fork(subject, wanted, new_task) {
+            Ok((fork, prefix)) => {
+                let used = Some(LevelRecipe::new(&site, &cuts[prefix.used], None).action().key());
+                if used != last_snapshot {
+                    // Others may have added to it meanwhile.
+                    let mut history = History::load(cache, key);
+                    history.last_snapshot = used;
+                    history.save(cache, key);
+                }
+                return Ok((fork, prefix));
+            }
+            Err(failure) => history.mention(late_macro_in(&site, &failure).ok_or(failure)?),
+        }
+    }
+}
+
+fn check(subject: &Subject) -> Result<(), String> {
+    let Subject { cc1, source, .. } = subject;
+    // clang looks at a file's first bytes for the marks of encodings that it refuses.
+    let first = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source).first();
+    let starts_plainly = first.is_none_or(|byte| {
+        byte.is_ascii_whitespace() || byte.is_ascii_alphabetic() || b"#/_".contains(byte)
+    });
+    let name = cc1.input().file_name().filter(|name| cc1.input().bytes().ends_with(name.bytes()));
+    if let Some(option) = options::first_unknown(cc1) {
+        Err(format!(
+            "the option {} is not known to be safe",
+            option.words().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+        ))
+    } else if source.len() > LARGEST_SOURCE || !starts_plainly {
+        Err("the source is very large, or starts in an unusual way".into())
+    } else if name.is_none()
+        || cc1.find("-cuid=").is_some_and(|id| id.value().is_empty())
+        || cc1
+            .find("-main-file-name")
+            .is_some_and(|given| Some(given.value()) != name && !subject.source_is_virtual)
+    {
+        Err("the source's name or unit ID is unusual".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// The last cut that at least half of some sources in the same folder have too.
+fn shared_with_neighbours(cutter: &Cutter, source: &Path, own: &[Digest]) -> usize {
+    let entries = std::fs::read_dir(folder_of(source)).into_iter().flatten().flatten();
+    let paths = entries.map(|entry| source.with_file_name(entry.file_name()));
+    let others = paths
+        .filter(|path| path != source && path.extension() == source.extension() && path.is_file());
+    let cuts = |path: PathBuf| {
+        Some(cutter.cuts(&path, &std::fs::read(&path).ok()?).iter().map(Cut::digest).collect())
+    };
+    let neighbours: Vec<Vec<Digest>> = others.take(NEIGHBOURS_LOOKED_AT).filter_map(cuts).collect();
+    let sharers = |cut: &Digest| neighbours.iter().filter(|cuts| cuts.contains(cut)).count();
+    own.iter().rposition(|cut| sharers(cut) >= neighbours.len().div_ceil(2).max(1)).unwrap_or(0)
+}
+
+/// A guess at whether a prefix uses a macro, by the text of the last one.
+fn mentions(subject: &Subject, last_snapshot: Option<Digest>, name: &[u8]) -> bool {
+    let stored =
+        last_snapshot.and_then(|key| subject.lane.executor.cache().get::<Printed>(key).ok());
+    let mut files = stored.iter().flat_map(|entry| &entry.inputs).flat_map(|inputs| &inputs.files);
+    subject.virtual_files.iter().any(|(_, text)| has_word(text, name))
+        || files.any(|file| std::fs::read(&file.path).is_ok_and(|text| has_word(&text, name)))
+}
+
+/// The late macro that a snapshot has refused to do without.
+fn late_macro_in<'a>(site: &'a Site, failure: &NoFork) -> Option<&'a Vec<u8>> {
+    let NoFork::Refused(why) = failure else { return None };
+    site.late_macros.get(why.rsplit(' ').next()?.as_bytes())
+}
+
+struct Chooser<'a> {
+    site: &'a Site<'a>,
+    cuts: &'a [Cut],
+    /// Why a deeper snapshot is not used.
+    obstacle: Option<String>,
+}
+
+impl Chooser<'_> {
+    fn fork<'a>(
+        &mut self,
+        subject: &'a Subject<'a>,
+        wanted: [usize; 2],
+        new_task: &dyn Fn() -> io::Result<Task>,
+    ) -> Result<(Fork<'a>, Prefix), NoFork> {
+        let (site, cuts) = (self.site, self.cuts);
+        let mut prefix = self.deepest_before(cuts.len())?;
+        let mut made = Vec::new();
+        for depth in wanted {
+            if depth > prefix.used {
+                match LevelRecipe::new(
+                    site,
+                    &cuts[depth],
+                    Some((&prefix.level, &cuts[prefix.used])),
+                )
+                .resident_or_made()
+                {
+                    Ok(level) => {
+                        made.push(level.clone());
+                        prefix = self.fitting(depth, level).unwrap_or(prefix);
+                    }
+                    // It will refuse the compile too.
+                    Err(NoFork::Refused(_)) => break,
+                    Err(lost) => return Err(lost),
+                }
+            }
+        }
+        let forked = loop {
+            let (cut, facts) = (&cuts[prefix.used], &prefix.level.facts);
+            let mut task = prefix.level.task(site, cut, &site.late_definitions(), new_task()?)?;
+            site.add_source(&mut task, cut.position, !facts.messages.is_empty())?;
+            match subject.launcher.fork(subject.lane, prefix.level.snapshot(), &task) {
+                Err(failure @ NoFork::Refused(_))
+                    if prefix.used > 0 && late_macro_in(site, &failure).is_none() =>
+                {
+                    self.obstacle = Some(failure.to_string());
+                    prefix = self.deepest_before(prefix.used)?;
+                }
+                forked => break forked,
+            }
+        };
+        // A snapshot's pages outlast it in its forks, so it counts as used after them.
+        let registry = &site.launcher.registry;
+        prefix.level.facts.snapshots.iter().rev().for_each(|snapshot| registry.mark_used(snapshot));
+        made.iter()
+            .chain([&prefix.level])
+            .filter(|level| level.inputs.is_err())
+            .for_each(|level| registry.end(level.snapshot()));
+        forked.inspect(|_| self.explain(prefix.used)).map(|fork| (fork, prefix))
+    }
+
+    fn explain(&self, used: usize) {
+        let why = match &self.obstacle {
+            Some(obstacle) => obstacle,
+            None if used + 1 == self.cuts.len() => "that is all that the source starts with",
+            None => "other sources share no more",
+        };
+        let label = &self.site.stand_in_action.label;
+        self.site
+            .lane
+            .executor
+            .journal
+            .explain(label, format_args!("used up to {}: {why}", self.cuts[used].last_header));
+    }
+
+    /// The deepest snapshot that is resident and fits, or else a new one that has nothing of the source.
+    fn deepest_before(&mut self, limit: usize) -> Result<Prefix, NoFork> {
+        let (site, cuts) = (self.site, self.cuts);
+        let recipe = |depth: usize| LevelRecipe::new(site, &cuts[depth], None);
+        if let Some(prefix) =
+            (0..limit).rev().find_map(|depth| self.fitting(depth, recipe(depth).resident()?))
+        {
+            site.lane.executor.journal.count(statistics::HITS, site.stand_in_action.label.kind);
+            return Ok(prefix);
+        }
+        let level = recipe(0).resident_or_made()?;
+        self.fitting(0, level)
+            .ok_or_else(|| NoFork::Refused(self.obstacle.take().unwrap_or_default()))
+    }
+
+    /// `None` if the source's text would have been read in another way.
+    fn fitting(&mut self, used: usize, level: Level) -> Option<Prefix> {
+        let (cc1, cut) = (self.site.cc1, &self.cuts[used]);
+        let prefix = Prefix {
+            level,
+            source: cc1.input().into(),
+            cuts: self.cuts.into(),
+            used,
+            wraps_messages: cc1
+                .find("-fmessage-length=")
+                .is_some_and(|length| length.value() != "0"),
+            has_late_macros: !self.site.late_macros.is_empty(),
+        };
+        let facts = &prefix.level.facts;
+        let read = if cut.hoisted.is_empty() { Vec::new() } else { prefix.level.dependencies() };
+        let is_open = |path: &Path| {
+            path.metadata().is_ok_and(|status| {
+                cut.open_files.iter().any(|(_, open)| open.is_same_file(&Stamp::of(&status)))
+            })
+        };
+        let obstacle = if prefix.messages(b"").is_none() {
+            "a message is about the directives themselves"
+        } else if facts.asks_include_level {
+            "the headers use __INCLUDE_LEVEL__"
+        } else if facts.warns_of_unused_macros && cut.has_verbatim {
+            "a pragma asks for warnings about unused macros"
+        } else if read.iter().any(|file| is_open(&file.path)) {
+            "the headers include the one that includes them"
+        } else if !cut
+            .hoisted
+            .iter()
+            .all(|(path, _)| read.iter().any(|file| file.path == spelling(path)))
+        {
+            "clang has found another header than fatcc"
+        } else {
+            return Some(prefix);
+        };
+        self.obstacle.get_or_insert(obstacle.into());
+        None
+    }
+}
+
+impl Prefix {
+    /// What clang would have printed, where a fork has printed `own`. `None` if that cannot be told.
+    pub fn messages(&self, own: &[u8]) -> Option<Vec<u8>> {
+        let all = [&self.level.facts.messages, own].concat();
+        let cuts = [&self.cuts[self.used]].into_iter().chain(&self.cuts).collect();
+        // Late macros have changed the numbers of those lines.
+        (!self.has_late_macros || !contains(&all, "<command line>")).then_some(())?;
+        Translator { source: &self.source, cuts, wraps: self.wraps_messages }.translate(&all)
+    }
+
+    /// Whether the fork has gone through the headers that hoisted ones were taken from.
+    pub fn was_followed_by(&self, opened: &[PathBuf]) -> bool {
+        let mut open_files = self.cuts[self.used].open_files.iter();
+        open_files.all(|(header, _)| opened.iter().any(|path| spelling(path) == spelling(header)))
+    }
+}

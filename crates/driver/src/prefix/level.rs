@@ -1,0 +1,219 @@
+//! One snapshot of clang that has read up to a cut, and how it is made from a shallower one.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fatcc_engine::{
+    Action, Digest, Inputs, Key, Miss, Outcome, Recipe, Role, Unrecordable, Work, decode, encode,
+};
+use fatcc_snapshot::{NoFork, Snapshot, Task};
+use serde::{Deserialize, Serialize};
+
+use super::cuts::{Cut, FIRST_TAG};
+use super::messages::DIRECTIVES;
+use super::site::Site;
+use crate::bytes::joined;
+use crate::headers::{Dependency, Guard, Reading, folder_of, record_named_files};
+
+#[derive(Clone)]
+pub(crate) struct Level {
+    pub facts: Facts,
+    /// What it has read, unless that cannot be pinned down. It then serves one compile.
+    pub inputs: Result<Vec<Arc<Inputs>>, Unrecordable>,
+}
+
+/// Each holds for all that the snapshot and those before it have read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Facts {
+    /// This one last.
+    pub(super) snapshots: Vec<Snapshot>,
+    #[serde(with = "serde_bytes")]
+    pub(super) messages: Vec<u8>,
+    /// See [`Reading::pragma_files`].
+    pub pragma_files: Vec<Digest>,
+    pub probed_words: Vec<Box<[u8]>>,
+    pub(super) asks_include_level: bool,
+    pub(super) warns_of_unused_macros: bool,
+    /// Its files, where `inputs` do not list them.
+    loose_files: Vec<(OsString, Role)>,
+    /// clang knows a file again by its inode, so a copy with the same contents will not do.
+    identities: Digest,
+}
+
+impl Level {
+    pub(super) fn of(outcome: Outcome) -> io::Result<Self> {
+        Ok(Self {
+            facts: decode(&outcome.printed.answer)?,
+            inputs: outcome.unrecordable.map_or(Ok(outcome.discovered), Err),
+        })
+    }
+
+    pub fn dependencies(&self) -> Vec<Dependency> {
+        let loose = self
+            .facts
+            .loose_files
+            .iter()
+            .map(|(path, role)| Dependency { path: path.into(), role: *role });
+        Dependency::all_in(self.inputs.as_deref().unwrap_or_default()).chain(loose).collect()
+    }
+
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        &self.facts.snapshots[self.facts.snapshots.len() - 1]
+    }
+
+    /// A task for a fork that goes on from `cut`, which this has reached, with these directives.
+    pub(super) fn task(
+        &self,
+        site: &Site,
+        cut: &Cut,
+        directives: &[u8],
+        mut task: Task,
+    ) -> io::Result<Task> {
+        // The files that include a hoisted header will skip it only if its guard is still defined.
+        let mut text = Vec::new();
+        for (_, guard) in &cut.hoisted {
+            if let Guard::Macro(name) = guard {
+                text.extend(
+                    [
+                        format!("#line {FIRST_TAG}\n#ifndef ").as_bytes(),
+                        name,
+                        b"\n#error\n#endif\n",
+                    ]
+                    .concat(),
+                );
+            }
+        }
+        task.add_file(
+            &directives_file(site, self.facts.snapshots.len() - 1),
+            &[&text, directives].concat(),
+        )?;
+        task.request.unseen = cut.open_guards.iter().chain(&site.late_macros).cloned().collect();
+        site.add_virtual_files(&mut task)?;
+        Ok(task)
+    }
+}
+
+/// Each snapshot waits where clang opens the next of these, and each includes the one after it.
+fn directives_file(site: &Site, depth: usize) -> PathBuf {
+    joined(folder_of(site.cc1.input()), format!("{DIRECTIVES}{depth}")).into()
+}
+
+pub(super) struct LevelRecipe<'a> {
+    pub site: &'a Site<'a>,
+    pub cut: &'a Cut,
+    /// Without one, clang is started.
+    pub base: Option<(&'a Level, &'a Cut)>,
+    failure: RefCell<Option<NoFork>>,
+}
+
+impl<'a> LevelRecipe<'a> {
+    pub fn new(site: &'a Site, cut: &'a Cut, base: Option<(&'a Level, &'a Cut)>) -> Self {
+        Self { site, cut, base, failure: RefCell::default() }
+    }
+
+    pub fn action(&self) -> Action {
+        let mut action = self.site.stand_in_action.clone();
+        action.facts.push(self.cut.digest());
+        action
+    }
+
+    pub fn resident(&self) -> Option<Level> {
+        Level::of(self.site.lane.peek(&self.action(), self)?).ok()
+    }
+
+    pub fn resident_or_made(&self) -> Result<Level, NoFork> {
+        let outcome = self.site.lane.run(&self.action(), self)?;
+        self.failure.take().map_or_else(|| Ok(Level::of(outcome)?), Err)
+    }
+
+    fn pause(&self, work: &Work) -> Result<Outcome, NoFork> {
+        let Self { site, cut, base, .. } = *self;
+        let mut facts = base.map(|(level, _)| level.facts.clone()).unwrap_or_default();
+        let trigger = format!("{DIRECTIVES}{}", facts.snapshots.len());
+        let mut directives = base.map(|(_, earlier)| cut.text_after(earlier)).unwrap_or_default();
+        directives.extend(format!("#line {FIRST_TAG}\n#include \"{}\"\n", &trigger[1..]).bytes());
+        let mut task = match base {
+            Some((level, earlier)) => level.task(site, earlier, &directives, Task::new()?)?,
+            None => site.first_task()?,
+        };
+        task.request.reports_files = true;
+        let description =
+            format!("{}: snapshot up to {}", work.action.label.subject, cut.last_header);
+        let (snapshot, fork) =
+            site.launcher.pause(task, &trigger, description, |task| match base {
+                Some((level, _)) => site.launcher.fork(work.lane, level.snapshot(), task),
+                None => site.launcher.start(work, task),
+            })?;
+        facts.snapshots.push(snapshot);
+        facts.messages.extend(fork.messages()?);
+
+        let (epoch, file) = (work.lane.executor.epoch(), directives_file(site, 0));
+        let virtual_files = site.virtual_files.iter().filter(|_| base.is_none());
+        let texts: Vec<_> = virtual_files.copied().chain([(&*file, &directives[..])]).collect();
+        let reading =
+            Reading::of_opened(site.scans, epoch, &site.stand_in, site.search, fork.opened, &texts);
+        let earlier = base.map(|(level, _)| level.dependencies()).unwrap_or_default();
+        let inputs = base.map_or_else(
+            || Ok(vec![record_named_files(epoch, site.cc1)?]),
+            |(level, _)| level.inputs.clone(),
+        );
+        let inputs = inputs.and_then(|below| {
+            reading.check_repeatable(&facts.probed_words, || earlier.clone())?;
+            Ok([vec![Arc::new(reading.record()?)], below].concat())
+        });
+        facts.pragma_files.extend(reading.pragma_files());
+        for (.., scan) in reading.scans() {
+            facts.probed_words.extend(scan.probed_words.iter().cloned());
+            facts.asks_include_level |= scan.asks_include_level;
+            facts.warns_of_unused_macros |= scan.warns_of_unused_macros;
+        }
+        match &inputs {
+            Ok(inputs) => facts.identities = self.identities(inputs),
+            Err(_) => {
+                let files = earlier.iter().chain(reading.dependencies());
+                facts.loose_files =
+                    files.map(|file| (file.path.clone().into(), file.role)).collect();
+            }
+        }
+        Ok(Outcome::answering(encode(&facts)?).depending_on(inputs))
+    }
+
+    fn identities(&self, inputs: &[Arc<Inputs>]) -> Digest {
+        let files = inputs.iter().flat_map(|inputs| &inputs.files).map(|file| &*file.path);
+        let paths = files
+            .chain(self.site.search.folders())
+            .chain([folder_of(self.site.cc1.input()), Path::new(".")]);
+        let identity =
+            |path: &Path| path.metadata().map_or([0; 2], |status| [status.dev(), status.ino()]);
+        paths
+            .flat_map(identity)
+            .fold(Key::new("identities"), |key, number| key.bytes(&number.to_le_bytes()))
+            .finish()
+    }
+}
+
+impl Recipe for LevelRecipe<'_> {
+    fn make(&self, work: &Work) -> io::Result<Outcome> {
+        Ok(self.pause(work).unwrap_or_else(|failure| {
+            self.failure.replace(Some(failure));
+            Outcome::failed()
+        }))
+    }
+
+    fn check(&self, stored: &Outcome) -> Result<(), Miss> {
+        let level = Level::of(stored.clone()).map_err(|_| Miss::Damaged)?;
+        let registry = &self.site.launcher.registry;
+        if !registry.answers(level.snapshot()) {
+            return Err(Miss::Because("the snapshot has ended".into()));
+        }
+        if level.facts.identities != self.identities(&stored.discovered) {
+            registry.end(level.snapshot());
+            return Err(Miss::Because("a header or a folder has been replaced".into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! Lives inside clang or lld. It pauses the tool when that asks for a chosen file, and forks it for
+//! each request. See docs/snapshots.md for why a fork gives what the tool would have given.
+//!
+//! Whatever goes wrong here ends the process without a report, and fatcc then runs the plain tool.
+
+#![allow(unsafe_code, reason = "it stands in for the C library, and edits the tool's memory")]
+
+mod arena;
+mod checkpoint;
+mod interpose;
+mod job;
+mod memory;
+#[path = "../../src/protocol.rs"]
+mod protocol;
+mod server;
+mod stand_in;
+mod string_map;
+mod survey;

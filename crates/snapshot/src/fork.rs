@@ -1,0 +1,232 @@
+//! One process that the preloaded library runs for fatcc.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IoSlice, PipeWriter, Write};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::{Duration, Instant, SystemTime};
+
+use fatcc_engine::{Capture, Finished, Lane, Running, Supervised, Usage, is_suspended};
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+
+use crate::protocol::{self, DESCRIPTORS, Report, Request, Used};
+
+/// How long a snapshot may take to fork.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How often to look whether a fork has been stopped.
+const TICK: Duration = Duration::from_secs(1);
+
+/// Why a job must be done in another way.
+#[derive(Debug)]
+pub enum NoFork {
+    /// Nothing has run.
+    Refused(String),
+    /// A process has failed, or its result cannot be trusted.
+    Lost(String),
+}
+
+/// What a fork is to do.
+pub struct Task {
+    pub request: Request,
+    /// Takes its standard output, which is otherwise collected.
+    pub stdout: Option<File>,
+    pub bitcode: Option<File>,
+    contents: Capture,
+    contents_len: u64,
+}
+
+pub enum Event {
+    /// It has become a snapshot, with this much memory of its own.
+    Paused(u64),
+    AtCheckpoint,
+    /// With all that it has printed.
+    Ended(Finished),
+}
+
+pub struct Fork<'a> {
+    lane: &'a Lane<'a>,
+    channel: BufReader<UnixStream>,
+    /// The fork dies when this is closed, however fatcc ends.
+    pub(crate) lifeline: Option<PipeWriter>,
+    supervision: Option<(Supervised, Running<'a>)>,
+    stdout: Capture,
+    stderr: Capture,
+    /// When the part of its work that has no record yet began, and its CPU time then.
+    unrecorded: (SystemTime, Duration),
+    /// The real files that it has opened to read, if the request asks for them.
+    pub opened: Vec<PathBuf>,
+}
+
+impl Task {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            request: Request::default(),
+            stdout: None,
+            bitcode: None,
+            contents: Capture::new()?,
+            contents_len: 0,
+        })
+    }
+
+    /// Adds a file that exists only for the fork.
+    pub fn add_file(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
+        let place = self.add_contents(text)?;
+        self.request.files.push((path.as_os_str().as_bytes().into(), place));
+        Ok(())
+    }
+
+    /// The place of `text` in what the fork is sent.
+    pub fn add_contents(&mut self, text: &[u8]) -> io::Result<Range<u64>> {
+        self.contents.0.write_all(text)?;
+        self.contents_len += text.len() as u64;
+        Ok(self.contents_len - text.len() as u64..self.contents_len)
+    }
+}
+
+impl<'a> Fork<'a> {
+    /// Sends `task` to whatever is at the other end of `channel`, and waits until that has begun.
+    pub(crate) fn begin(
+        lane: &'a Lane<'a>,
+        channel: UnixStream,
+        task: &Task,
+    ) -> Result<Self, NoFork> {
+        channel.set_read_timeout(Some(TICK)).and(channel.set_write_timeout(Some(PATIENCE)))?;
+        let (lifeline_end, lifeline) = io::pipe()?;
+        let (stdout, stderr) = (Capture::new()?, Capture::new()?);
+        let folder = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+            .map_err(io::Error::from)?;
+        let [output, bitcode] =
+            [&task.stdout, &task.bitcode].map(|file| file.as_ref().unwrap_or(&stdout.0).as_fd());
+        let descriptors: [_; DESCRIPTORS] = [
+            folder.as_fd(),
+            output,
+            stderr.0.as_fd(),
+            lifeline_end.as_fd(),
+            task.contents.0.as_fd(),
+            bitcode,
+        ];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        let needs_survey =
+            [u8::from(task.request.source.is_some() || !task.request.unseen.is_empty())];
+        let unrecorded = (SystemTime::now(), Duration::ZERO);
+        sendmsg(&channel, &[IoSlice::new(&needs_survey)], &mut control, SendFlags::NOSIGNAL)
+            .map_err(io::Error::from)?;
+        protocol::send(&channel, &task.request)?;
+
+        let (channel, lifeline) = (BufReader::new(channel), Some(lifeline));
+        let mut fork = Self {
+            lane,
+            channel,
+            lifeline,
+            supervision: None,
+            stdout,
+            stderr,
+            unrecorded,
+            opened: Vec::new(),
+        };
+        match fork.report()? {
+            Report::Started { pid } => {
+                fork.supervision = Some((Supervised::adopt(pid)?, lane.turn.running(pid)))
+            }
+            Report::Refused(why) => return Err(NoFork::Refused(why)),
+            other => return Err(NoFork::Lost(format!("it began with {other:?}"))),
+        }
+        Ok(fork)
+    }
+
+    /// Waits for the next event, and records the work up to it under the name that `name` gives it.
+    pub fn wait(&mut self, name: impl Fn(&Event) -> String) -> Result<Event, NoFork> {
+        let (event, used) = loop {
+            match self.report()? {
+                Report::Opened(path) => self.opened.push(std::ffi::OsString::from_vec(path).into()),
+                Report::Paused(used, bytes) => break (Event::Paused(bytes), used),
+                Report::AtCheckpoint(used) => break (Event::AtCheckpoint, used),
+                Report::Ended(used, code @ (0 | 1)) => {
+                    let (stdout, stderr) = (self.stdout.contents()?, self.messages()?);
+                    let status = ExitStatus::from_raw(code << 8);
+                    break (
+                        Event::Ended(Finished { status, stdout, stderr, ..Finished::default() }),
+                        used,
+                    );
+                }
+                _ => return Err(NoFork::Lost("the tool crashed".into())),
+            }
+        };
+        let Used { cpu_microseconds, peak_bytes } = used;
+        let ((start, cpu_before), cpu) = (self.unrecorded, Duration::from_micros(cpu_microseconds));
+        self.lane.record(
+            name(&event),
+            start,
+            Usage { cpu: cpu.saturating_sub(cpu_before), memory: peak_bytes },
+        );
+        self.unrecorded.1 = cpu;
+        Ok(event)
+    }
+
+    /// Lets it go on from its checkpoint.
+    pub fn resume(&mut self) -> io::Result<()> {
+        self.lane.take_slot()?;
+        self.unrecorded.0 = SystemTime::now();
+        Ok(rustix::net::send(self.channel.get_ref(), &[1], SendFlags::NOSIGNAL).map(drop)?)
+    }
+
+    /// What it has written to its standard error so far.
+    pub fn messages(&self) -> io::Result<Vec<u8>> {
+        self.stderr.contents()
+    }
+
+    /// Its process ID. From now on no signal to fatcc and no failure of another job stops it.
+    pub(crate) fn disown(&mut self) -> i32 {
+        self.supervision.take().map_or(0, |(process, _)| process.pid())
+    }
+
+    fn pid(&self) -> Option<i32> {
+        self.supervision.as_ref().map(|(process, _)| process.pid())
+    }
+
+    fn report(&mut self) -> Result<Report, NoFork> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.channel.fill_buf() {
+                Ok([]) => {
+                    return Err(NoFork::Lost(
+                        "the process was killed, or cannot be preloaded".into(),
+                    ));
+                }
+                Ok(_) => return Ok(protocol::receive(&mut self.channel)?),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                    ) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if self.pid().map_or(Instant::now() > deadline, is_suspended) {
+                return Err(NoFork::Lost("the process was stopped".into()));
+            }
+        }
+    }
+}
+
+impl From<io::Error> for NoFork {
+    fn from(error: io::Error) -> Self {
+        Self::Lost(error.to_string())
+    }
+}
+
+impl fmt::Display for NoFork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Refused(why) | Self::Lost(why)) = self;
+        f.write_str(why)
+    }
+}

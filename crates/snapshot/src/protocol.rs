@@ -1,0 +1,132 @@
+//! What fatcc and the preloaded library say to each other. Both are built from this file.
+//!
+//! A connection starts with one byte, which says whether the request needs a survey of the
+//! snapshot's memory and carries its descriptors. Then comes a [`Request`], and the fork answers
+//! with [`Report`]s. Each of those is its length, in four bytes, and its postcard encoding.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::fd::AsFd;
+
+use rustix::net::SendFlags;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The descriptors of a request: its working folder, standard output and error, a pipe whose
+/// closing kills the fork, the contents of its files, and a file for the bitcode.
+pub const DESCRIPTORS: usize = 6;
+
+/// Every stand-in for a name has this length, and every real name is shorter.
+pub const STAND_IN_LEN: usize = 255;
+/// What a stand-in consists of, but for its start.
+pub const STAND_IN_FILLER: &str = "fatcc.stand.in.";
+/// The first line of the stand-in for the main file. The rest is blank.
+pub const FIRST_LINE: &str = "#include\".fatcc-0\"\n";
+/// Where its lines start, by which clang's table of them is recognised.
+pub const LINE_STARTS: [u32; 4] = [0, FIRST_LINE.len() as u32, 40_009, 70_001];
+
+pub fn stand_in_name() -> String {
+    "FATCC.FILE.NAME".to_owned() + &STAND_IN_FILLER.repeat(STAND_IN_LEN / STAND_IN_FILLER.len() - 1)
+}
+
+pub fn stand_in_unit_id() -> String {
+    "FATCC.UNIT.MARK".to_owned() + &STAND_IN_FILLER.repeat(STAND_IN_LEN / STAND_IN_FILLER.len() - 1)
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Request {
+    /// Files that exist only for the tool, with their places in the contents.
+    pub files: Vec<(Vec<u8>, Range<u64>)>,
+    /// For a clang that starts with stand-ins. Its forks remember it.
+    pub stand_in: Option<StandIn>,
+    /// The version of LLVM's plugin interface. Forks remember it.
+    pub plugin_version: Option<u32>,
+    /// Identifiers that clang must not have met so far.
+    pub unseen: Vec<Vec<u8>>,
+    pub source: Option<Source>,
+    pub pause: Option<Pause>,
+    pub checkpoint: Option<Checkpoint>,
+    pub reports_files: bool,
+}
+
+/// What clang derives from the stand-ins.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StandIn {
+    pub unit_hash: String,
+    pub checksum: String,
+}
+
+/// What takes the stand-ins' place.
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    pub name: Vec<u8>,
+    pub unit_id: Vec<u8>,
+    pub checksum: String,
+    /// Its place in the contents.
+    pub text: Range<u64>,
+    /// Where clang goes on reading.
+    pub position: usize,
+    /// Whether messages explain it, if clang has numbered the stand-in's lines.
+    pub may_be_numbered: bool,
+}
+
+/// Makes the fork a snapshot when the tool asks for `trigger`.
+#[derive(Serialize, Deserialize)]
+pub struct Pause {
+    pub trigger: Vec<u8>,
+    /// In the abstract namespace.
+    pub socket: String,
+    /// The snapshot ends when this file is gone, or has not been touched for long.
+    pub registration: Vec<u8>,
+    /// Whether it also ends when the request's pipe is closed.
+    pub is_tied: bool,
+}
+
+/// Has clang hand over its bitcode between the front end and the optimiser, and wait for a byte.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// These two tell the module from whatever else is in memory.
+    pub input: Vec<u8>,
+    pub triple: Vec<u8>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    Started {
+        pid: i32,
+    },
+    /// The snapshot cannot stand for the request's text. The fork has done nothing.
+    Refused(String),
+    Opened(Vec<u8>),
+    /// With the bytes of memory that it shares with no other process.
+    Paused(Used, u64),
+    AtCheckpoint(Used),
+    Ended(Used, i32),
+}
+
+/// Since the fork.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Used {
+    pub cpu_microseconds: u64,
+    pub peak_bytes: u64,
+}
+
+pub fn send(socket: impl AsFd, message: &impl Serialize) -> io::Result<()> {
+    let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let len = bytes.len() as u32 - 4;
+    bytes[..4].copy_from_slice(&len.to_le_bytes());
+    let mut rest = &bytes[..];
+    while !rest.is_empty() {
+        let send = || rustix::net::send(&socket, rest, SendFlags::NOSIGNAL);
+        rest = &rest[rustix::io::retry_on_intr(send)?..];
+    }
+    Ok(())
+}
+
+pub fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
+    let mut len = [0; 4];
+    socket.read_exact(&mut len)?;
+    let mut bytes = vec![0; u32::from_le_bytes(len) as usize];
+    socket.read_exact(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
