@@ -6,18 +6,19 @@ use std::io::Write;
 use fatcc_driver::{LEFT_TO_CLANG, Result, Settings};
 use fatcc_engine::Store;
 use fatcc_engine::statistics::{HITS, MISSES, REMOTE};
+use fatcc_snapshot::{Registry, Resident};
 
 use crate::report::size;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Show the cache's size, hits and misses, and what was left to clang
+    /// Show the cache's size, hits and misses, what was left to clang, and the snapshots
     Stats {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
-    /// Remove all entries and reset the statistics
+    /// Remove all entries, end all snapshots and reset the statistics
     Clear,
 }
 
@@ -25,8 +26,10 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
     let store = settings.open_store()?;
     let mut out = std::io::stdout().lock();
     let (files, bytes) = store.measure();
+    let registry = Registry::of(&store);
     match action {
         Action::Clear => {
+            registry.clear();
             store.clear()?;
             writeln!(
                 out,
@@ -41,6 +44,7 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
             let stats = serde_json::json!({
                 "folder": store.root().to_string_lossy(), "files": files, "bytes": bytes, "limit": store.limit(),
                 "hits": group(HITS), "misses": group(MISSES), "left_to_clang": group(LEFT_TO_CLANG), "remote": group(REMOTE),
+                "snapshots": registry.residents(),
             });
             writeln!(out, "{stats:#}")?;
         }
@@ -48,9 +52,21 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
             writeln!(out, "Folder  {}", store.root().display())?;
             writeln!(out, "Size    {} of {}, in {files} files", size(bytes), size(store.limit()))?;
             print_counters(&store, &mut out)?;
+            let residents = registry.residents();
+            writeln!(out, "\nSnapshots: {}", summary(&residents, settings))?;
+            for Resident { description, bytes, .. } in residents {
+                writeln!(out, "{:>12}  {description}", size(bytes))?;
+            }
         }
     }
     Ok(())
+}
+
+/// How many snapshots there are, and their memory.
+pub fn summary(residents: &[Resident], settings: &Settings) -> String {
+    let bytes = residents.iter().map(|resident| resident.bytes).sum();
+    let limit = settings.snapshot_memory.unwrap_or_else(Registry::memory_limit);
+    format!("{} resident, in {} of {}", residents.len(), size(bytes), size(limit))
 }
 
 fn print_counters(store: &Store, out: &mut impl Write) -> Result<()> {

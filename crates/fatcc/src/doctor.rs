@@ -10,6 +10,7 @@ use fatcc_driver::{
     Error, Installation, Platform, Result, Settings, installed_gpus, installed_nvidia_gpus,
     variable,
 };
+use fatcc_snapshot::Registry;
 
 use crate::report::size;
 
@@ -54,6 +55,7 @@ pub fn run(settings: &Settings) -> Result<()> {
     }
     report.line("GPUs", gpus())?;
     report.line("cache", cache(settings))?;
+    report.line("snapshots", Ok(snapshots(settings)))?;
     if settings.server.is_some() {
         report.line("remote", fatcc_driver::check_remote(settings))?;
     }
@@ -130,6 +132,13 @@ fn cache(settings: &Settings) -> Result<String> {
         size(store.measure().1),
         size(store.limit())
     ))
+}
+
+fn snapshots(settings: &Settings) -> String {
+    match (settings.cache && settings.snapshots).then(|| settings.open_store().ok()).flatten() {
+        Some(store) => crate::cache::summary(&Registry::of(&store).residents(), settings),
+        None => "off (FATCC_SNAPSHOTS, or no cache)".into(),
+    }
 }
 
 /// Builds a program as a user would, and without the cache, which could hide a broken tool.

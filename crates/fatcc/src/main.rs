@@ -43,6 +43,7 @@ Compiling:
 Environment:
   FATCC_CLANG, ROCM_PATH, HIP_CLANG_PATH            Choose the toolchain
   FATCC_CACHE=0, FATCC_CACHE_DIR, FATCC_CACHE_SIZE  Turn off, move or limit the cache
+  FATCC_SNAPSHOTS=0                                 Leave no paused compilers behind
   FATCC_REMOTE, FATCC_REMOTE_MODE                   Share the cache, or use a build farm
   FATCC_JOBS=N                                      Run at most N compilers at a time
   FATCC_EXPLAIN=1, FATCC_TRACE=FILE                 Say why each job ran; write a timeline

@@ -226,7 +226,13 @@ impl Forked<'_> {
         if has_trace_of_stand_in(&output) {
             return Err(NoFork::Lost("the stand-in shows in the result".into()));
         }
-        if self.job.pass.cc1.writes_ir() && fatbin::bitcode::has_source_positions(&output) {
+        // The optimiser mixes the device library's assembly in, so the checkpoint tells more exactly.
+        let is_first_ir = path == self.bitcode()
+            || self.bitcode().metadata().map_or(true, |status| status.len() == 0);
+        if self.job.pass.cc1.writes_ir()
+            && is_first_ir
+            && fatbin::bitcode::has_source_positions(&output)
+        {
             return Err(self.meet(
                 Mishap::ShowsPositions,
                 "its IR has inline assembly, with clang's own positions",

@@ -211,7 +211,6 @@ impl Recipe for LevelRecipe<'_> {
             return Err(Miss::Because("the snapshot has ended".into()));
         }
         if level.facts.identities != self.identities(&stored.discovered) {
-            registry.end(level.snapshot());
             return Err(Miss::Because("a header or a folder has been replaced".into()));
         }
         Ok(())

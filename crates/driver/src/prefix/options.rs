@@ -7,7 +7,7 @@ use crate::clang::{Cc1, Cc1Option, Class, matches_pattern};
 /// A name that ends in `*` is a prefix. `-fno-` counts as `-f`, and `-mno-` as `-m`.
 const KNOWN: &str = "
     -triple -aux-triple -target-* -aux-target-* -tune-cpu -mcode-object-version=* -mcmodel=* -mlarge-data-threshold=*
-    -main-file-name -cuid=* -resource-dir -isysroot -nostdinc++ -nostdsysteminc -nobuiltininc -nogpulib -dumpdir
+    -main-file-name -cuid=* -resource-dir -isysroot -nostdinc++ -nostdsysteminc -nobuiltininc -nogpulib --no-offloadlib -dumpdir
     -c-isystem -objc-isystem -objcxx-isystem -source-date-epoch -undef -pthread --offload-new-driver
 
     -W* -R* -w -pedantic -pedantic-errors -ferror-limit -fmessage-length=* -fcaret-diagnostics* -fshow-column
@@ -45,7 +45,7 @@ const KNOWN: &str = "
 
     -debug-info-kind=* -dwarf-version=* -debugger-tuning=* -fdebug-compilation-dir* -fcoverage-compilation-dir*
     -fdebug-prefix-map=* -fmacro-prefix-map=* -fcoverage-prefix-map=* -ffile-reproducible -gno-column-info
-    -gkey-instructions -gheterogeneous-dwarf* -debug-forward-template-params -fdwarf-directory-asm
+    -gkey-instructions -gheterogeneous-dwarf* -debug-forward-template-params -fdwarf-directory-asm -fdwarf2-cfi-asm
 ";
 
 /// The starts of those values of `-mllvm` that only tune the optimiser or the code generator.

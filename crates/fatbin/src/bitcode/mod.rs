@@ -1,7 +1,9 @@
 //! Reads the producer and the symbols of LLVM bitcode, of any LLVM release since 5.
 
+mod positions;
 mod stream;
 
+pub use self::positions::has_source_positions;
 use self::stream::{Block, Item, Record};
 use crate::error::{Error, Result, malformed};
 use crate::target::TargetId;
@@ -12,7 +14,6 @@ pub const MAGIC: &[u8] = b"BC\xc0\xde";
 const MODULE_BLOCK: u64 = 8;
 const IDENTIFICATION_BLOCK: u64 = 13;
 const STRING_TABLE_BLOCK: u64 = 23;
-const METADATA_KIND_BLOCK: u64 = 22;
 const VARIABLE_RECORD: u64 = 7;
 const FUNCTION_RECORD: u64 = 8;
 /// Those of PTX, SPIR and AMD.
@@ -105,21 +106,6 @@ fn attribute(bitcode: &[u8], key: &[u8]) -> Result<Option<String>> {
                 .collect(),
         )
     }))
-}
-
-/// Whether `ir`, as bitcode or as text, may hold clang's own numbers for places in the source.
-/// Inline assembly has them, for the back end's messages.
-pub fn has_source_positions(ir: &[u8]) -> bool {
-    const KIND: &[u8] = b"srcloc";
-    if !ir.starts_with(MAGIC) {
-        return ir.windows(KIND.len()).any(|word| word == KIND);
-    }
-    let kinds = top_level(ir, MODULE_BLOCK)
-        .and_then(|module| inner(module, METADATA_KIND_BLOCK)?.map(records_of).transpose());
-    let is_it = |kind: &Record| {
-        kind.values.iter().skip(1).copied().eq(KIND.iter().map(|&byte| u64::from(byte)))
-    };
-    kinds.map_or(true, |kinds| kinds.is_none_or(|kinds| kinds.iter().any(is_it)))
 }
 
 /// Whether inline assembly in `bitcode` may use `.incbin` or `.include`.

@@ -6,16 +6,19 @@ const END_BLOCK: u64 = 0;
 const ENTER_BLOCK: u64 = 1;
 const DEFINE_ABBREVIATION: u64 = 2;
 const PLAIN_RECORD: u64 = 3;
+const CHOOSE_KIND: u64 = 1;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
-/// A reader of one block. Abbreviations that a BLOCKINFO block defines are not supported: the
-/// top-level blocks and the module's own records use none.
+/// A reader of one block. One that uses the abbreviations of a BLOCKINFO block must be given them.
 pub(super) struct Block<'a> {
     bytes: &'a [u8],
     bit: usize,
     width: u32,
     abbreviations: Vec<Vec<Operand>>,
 }
+
+#[derive(Default)]
+pub(super) struct Abbreviations(Vec<Vec<Operand>>);
 
 pub(super) enum Item<'a> {
     Block(u64, Block<'a>),
@@ -71,6 +74,26 @@ impl<'a> Block<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// The abbreviations that this BLOCKINFO block defines for blocks of one kind.
+    pub fn abbreviations_for(mut self, kind: u64) -> Result<Abbreviations> {
+        let (mut found, mut current) = (Vec::new(), None);
+        loop {
+            let item = self.next()?;
+            found.extend(self.abbreviations.drain(..).filter(|_| current == Some(kind)));
+            match item {
+                Some(Item::Record(record)) if record.code == CHOOSE_KIND => {
+                    current = record.values.first().copied()
+                }
+                Some(_) => {}
+                None => return Ok(Abbreviations(found)),
+            }
+        }
+    }
+
+    pub fn with(self, shared: &Abbreviations) -> Self {
+        Self { abbreviations: shared.0.clone(), ..self }
     }
 
     fn define_abbreviation(&mut self) -> Result<()> {

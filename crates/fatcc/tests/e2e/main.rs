@@ -28,6 +28,8 @@ mod remote_faults;
 mod remote_sharing;
 mod runtime_compilation;
 mod same_code;
+mod snapshot_lives;
+mod snapshot_results;
 mod structure;
 mod support;
 mod targets;

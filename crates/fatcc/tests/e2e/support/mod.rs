@@ -3,6 +3,7 @@
 mod binaries;
 mod farm;
 mod run;
+mod snapshots;
 mod toolchain;
 
 use std::ffi::OsStr;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use self::binaries::*;
 pub use self::farm::Farm;
 pub use self::run::{Cmd, Run};
+pub use self::snapshots::{ONE, is_running};
 pub use self::toolchain::{Toolchain, toolchain};
 
 pub const FATCC: &str = env!("CARGO_BIN_EXE_fatcc");

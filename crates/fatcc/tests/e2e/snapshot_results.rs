@@ -1,0 +1,382 @@
+//! Sources that could tell whether their headers were read ahead of them.
+
+use crate::support::*;
+
+const TOOLCHAINS: &str = "the toolchain's own headers";
+
+/// Compiles `main` after `header`, from a snapshot that another source has left.
+#[track_caller]
+fn after(options: &str, header: &str, main: &str) -> Run {
+    let p = Project::new();
+    p.write("shared.h", format!("#pragma once\n#include \"gpu.h\"\n{header}\n"));
+    p.write("first.hip", "#include \"shared.h\"\n").write("later.h", "const char *name = HERE;");
+    p.write("k.hip", format!("// A licence.\n\n#include \"shared.h\"\n{main}"));
+    p.fatcc(&format!("{ONE} -std=c++17 {options} -cuid=first -c first.hip")).run();
+    p.agrees(&format!("{ONE} -std=c++17 {options} k.hip"))
+}
+
+fn store(value: &str) -> String {
+    format!("__global__ void store(int *out) {{ *out = {value}; }}\n")
+}
+
+#[test]
+fn all_that_clang_has_learnt_from_a_header_is_there() {
+    let late = "struct Tag {};
+        __device__ inline int rank(Tag, long) { return 10; }
+        template <class T> __device__ int ask(T tag) { return rank(tag, 0); }
+        template <class T> __device__ int width() { return 3; }
+        template <class T = char> __device__ int measure() { return width<T>(); }
+        __device__ inline int total() { return ask(Tag{}) + measure(); }";
+    let members = "template <class T> struct Box { T side; template <int> constexpr T area() const;
+        template <> constexpr T area<1>() const { return side; }
+        template <> constexpr T area<2>() const { return side * side; } };";
+    let set = "void copy_to(const void *);\ninline void set() { copy_to(&gain); }";
+    for (header, before, value) in [
+        (
+            late,
+            "__device__ int rank(Tag, int) { return 20; }\ntemplate <> __device__ int width<char>() { return 4; }",
+            "total()",
+        ),
+        (
+            "constexpr auto half = [](int x) { return x / 2; };",
+            "constexpr auto cube = [](int x) { return x * x * x; };\nint host(int x) { return half(x) + cube(x); }",
+            "half(*out) + cube(out[1])",
+        ),
+        (members, "int host(Box<int> box) { return box.area<1>() + box.area<2>(); }", "1"),
+        (&format!("static __constant__ int gain;\n{set}"), "void prepare() { set(); }", "gain"),
+        (&format!("inline __device__ int gain;\n{set}"), "void prepare() { set(); }", "1"),
+        ("enum { FIRST = __COUNTER__ };", "", "FIRST + __COUNTER__"),
+        (
+            "inline const char *here() { return __FILE__; }",
+            "const char *names[] = {here(), __FILE__, __BASE_FILE__};",
+            "__LINE__ + __INCLUDE_LEVEL__",
+        ),
+        ("#define HERE __FILE__", "#include \"later.h\"", "1"),
+        (
+            "#define N 1\n#pragma push_macro(\"N\")\n#undef N\n#define N 2",
+            "#pragma pop_macro(\"N\")",
+            "N",
+        ),
+        ("#pragma clang fp contract(off)", "__device__ float a, b, c;", "a * b + c"),
+        (
+            "#pragma GCC visibility push(hidden)",
+            "int exported() { return 1; }\n#pragma GCC visibility pop",
+            "1",
+        ),
+        ("#pragma redefine_extname old new", "extern \"C\" int old(); int value = old();", "1"),
+        ("int start(); static int first = start();", "static int second = start();", "1"),
+    ] {
+        for options in ["", "-O0 -g"] {
+            let run = after(options, header, &format!("{before}\n{}", store(value)));
+            assert_eq!(
+                run.forked_after("./shared.h").counts("snapshot: miss", 0).code,
+                Some(0),
+                "{}",
+                run.stderr
+            );
+        }
+    }
+}
+
+#[test]
+fn errors_and_warnings_that_need_the_header_come_from_one_compile() {
+    let host_only = "inline int here() { return 1; }\n__host__ __device__ inline int either() { return here(); }";
+    let device_only = "__device__ inline int there() { return 1; }\n__host__ __device__ inline int either() { return there(); }";
+    let typed = "static const int ints __attribute__((type_tag_for_datatype(wire, int))) = 5;
+        int send(const void *, int) __attribute__((pointer_with_type_tag(wire, 1, 2)));";
+    let private = "class Box { int idle; public: int get(); };";
+    for (options, header, main, expected) in [
+        ("", host_only, &*store("either()"), "reference to __host__ function 'here'"),
+        ("-fgpu-rdc", host_only, &store("either()"), "reference to __host__ function 'here'"),
+        (
+            "-Wfatal-errors",
+            device_only,
+            "int call() { return either(); }",
+            "reference to __device__ function",
+        ),
+        (
+            "-std=c++20",
+            "constexpr int safe(int x) { try { return x; } catch (...) { return 0; } }",
+            &store("safe(*out)"),
+            "cannot use 'try'",
+        ),
+        (
+            "",
+            "inline auto times(int &n) { return [&] __device__(int x) { return n * x; }; }",
+            "template <class F> __global__ void apply(F f) { f(1); }\ntemplate __global__ void apply(decltype(times(*(int *)0)));",
+            "by reference",
+        ),
+        ("-Wall -Werror", typed, "int call(double *p) { return send(p, 5); }", "type tag"),
+        ("-Wall -Werror", private, "auto Box::get() -> int { return 1; }", "'idle' is not used"),
+        ("", "#define OLD 1\n#pragma clang deprecated(OLD)", &store("OLD"), "marked as deprecated"),
+        (
+            "",
+            "template <class T> int bad(T t) { return t.none; }",
+            "int use = bad(1);",
+            "In file included from k.hip:3:",
+        ),
+        ("", "#warning going away", "#warning mine", "In file included from k.hip:3:"),
+        ("", "int broken = ;", "int also = ;", "2 errors generated"),
+        ("", "", "void open() {", "k.hip:4:14: error: expected '}'"),
+        ("", "", "/* open", "unterminated"),
+        ("-Wnewline-eof", "", "int last;", "no newline at end of file"),
+    ] {
+        after(options, header, main).forked_after("./shared.h").says(&[expected]);
+    }
+}
+
+#[test]
+fn every_clang_and_every_kind_of_build_is_forked() {
+    for toolchain in Toolchain::all() {
+        let p = Project::new();
+        p.write("src/shared.h", "#pragma once\n#include \"../gpu.h\"\nnamespace n { struct S { __builtin_va_list v; }; }\nusing n::S;\nS made;\n#warning shared\n");
+        for options in [
+            "-O3",
+            "-O0",
+            "-O0 -g",
+            "-O2 -g -ffile-prefix-map=src=there",
+            "-O2 -gdwarf-4",
+            "-O2 -g -fgpu-rdc -ffast-math",
+            "-Os -Wall -fPIC",
+        ] {
+            for (number, name) in
+                ["src/k.hip", p.path("src/a_longer.name.hip").to_str().unwrap(), "src/z.hip"]
+                    .iter()
+                    .enumerate()
+            {
+                let before = format!(
+                    "{}#include \"shared.h\"\nint start(); int started = start();\n",
+                    "\n".repeat(number)
+                );
+                p.write(name, format!("{before}static __global__ void fill(int *p) {{ *p = {number}; }}\nvoid *used = (void *)fill;\n"));
+                let args = format!(
+                    "-nogpuinc -nogpulib --offload-arch=gfx906 {options} -cuid={name} -c {name} -o"
+                );
+                toolchain.clang(&p).args(&args).arg("clang.o").ok();
+                let command =
+                    p.fatcc(&args).arg("k.o").env("FATCC_CLANG", toolchain.bin.join("clang++"));
+                let run = command.env("FATCC_VERIFY", "1").explained().ok();
+                run.forked_after("src/shared.h")
+                    .says(&["verified", &format!("from {name}:{}:", number + 1)]);
+                run.counts("back end: miss", if options.contains("-O0") { 0 } else { 2 });
+            }
+        }
+    }
+}
+
+#[test]
+fn hips_and_the_librarys_headers() {
+    let p = Project::new();
+    p.write(
+        "shared.h",
+        "#pragma once\n#include <hip/hip_runtime.h>\n#include <string_view>\n#include <vector>\n",
+    );
+    for options in ["-O2 -g", "-O2 -fgpu-rdc"] {
+        for (main, code) in [
+            (SAXPY.to_owned() + &store("__any(*out)"), 0),
+            (store("std::string_view(\"abc\").substr(*out).size()"), 1),
+        ] {
+            p.write("k.hip", format!("#include \"shared.h\"\nstd::vector<int> all(3);\n{main}"));
+            let run = p.agrees(&format!("{options} -std=c++17 --offload-arch=gfx906 k.hip"));
+            assert_eq!(run.forked_after("./shared.h").code, Some(code));
+        }
+    }
+}
+
+#[test]
+fn files_share_a_header_behind_their_own() {
+    let p = Project::new();
+    let shared = |value: u32| {
+        format!(
+            "#ifndef SHARED\n#define SHARED\n#include \"gpu.h\"\n#warning old\ntemplate <class T> __device__ int common() {{ 1 + 1; return {value}; }}\n#endif\n"
+        )
+    };
+    p.write("shared.h", shared(1));
+    for (name, opening, closing) in [
+        ("a", "#pragma once\n", ""),
+        ("b", "// b\n#ifndef B\n#define B\n\n", "#endif\n"),
+        ("c", "", ""),
+    ] {
+        p.write(
+            format!("{name}.h"),
+            format!("{opening}#include \"shared.h\"\nint {name}();\n{closing}"),
+        );
+        p.write(
+            format!("{name}.hip"),
+            format!("#include \"{name}.h\"\n{}", store("common<int>()")),
+        );
+    }
+    let compile = |name: &str| p.agrees(&format!("{ONE} -g {name}.hip"));
+    compile("a").forked_after("./shared.h");
+    compile("b")
+        .forked_after("./shared.h")
+        .counts("snapshot: miss", 0)
+        .says(&["from b.hip:1:\nIn file included from ./b.h:5:"]);
+    p.write("shared.h", shared(2));
+    compile("c").forked_after("./shared.h").says(&["shared.h changed"]);
+    // While a file is being edited, all of its includes are read ahead.
+    for round in 0..2 {
+        p.write("b.hip", format!("{}int round{round};\n", p.text("b.hip")));
+        compile("b").forked_after("./b.h").counts("snapshot: miss", 2 - 2 * round);
+    }
+}
+
+#[test]
+fn a_header_that_would_notice_is_not_hoisted() {
+    for (shared, reason) in [
+        (
+            "#pragma once\n#define JOIN(a, b) a##b\n#if JOIN(OWN, _H) + 0\nint inside;\n#endif",
+            "the headers mention OWN_H",
+        ),
+        (
+            "#pragma once\nint before;\n#include \"own.h\"\nint after;",
+            "include the one that includes them",
+        ),
+        ("#pragma once\nint level = __INCLUDE_LEVEL__;", "__INCLUDE_LEVEL__"),
+        ("#ifndef G\n#define G\n#undef G\nint once;\n#endif", "from the text"),
+        ("int unguarded;", "other sources share no more"),
+    ] {
+        let p = Project::new();
+        p.write("shared.h", format!("{shared}\n"))
+            .write("other.hip", "#include \"gpu.h\"\n#include \"shared.h\"\n");
+        p.write(
+            "own.h",
+            "#ifndef OWN_H\n#define OWN_H 1\n#include \"shared.h\"\nint own;\n#endif\n",
+        );
+        p.write("k.hip", format!("#include \"gpu.h\"\n#include \"own.h\"\n{}", store("1")));
+        p.agrees(&format!("{ONE} k.hip")).says(&[reason]);
+    }
+}
+
+#[test]
+fn what_a_fork_would_change_is_compiled_from_a_shorter_prefix_or_the_text() {
+    after("", "const char *unit = __BASE_FILE__;", &store("1"))
+        .forked_after(TOOLCHAINS)
+        .says(&["use the main file's name"]);
+    after("-fgpu-rdc", "static __global__ void own() {}\nint next;", "void *used = (void *)own;")
+        .says(&["holds the unit ID"]);
+    after("-fgpu-rdc", "", "__global__ void k() { asm(\"s_nop 0\"); }")
+        .says(&["from the text: its IR has inline assembly"]);
+    after("", "#pragma pack(1)", "struct S { char a; int b; } s;").says(&["-Wpragma-pack"]);
+    for option in [
+        "-g -fdebug-macro",
+        "-Xarch_host -funique-internal-linkage-names",
+        "-Xarch_host -fsanitize=undefined",
+    ] {
+        after(option, "", "static int f(int x) { return x + 1; }\nauto g = f;")
+            .says(&["is not known to be safe"]);
+    }
+    after("-g -ffile-prefix-map=k.=j.", "", &store("1")).says(&["is not known to be safe"]);
+}
+
+#[test]
+fn directives_before_the_includes_are_read_once_and_keep_their_lines() {
+    let p = Project::new();
+    p.write("shared.h", "#include \"gpu.h\"\n__device__ int scale(int x) { return x + WIDTH; }\n#define scale(x) (2 * (x))\n");
+    for (options, lead, reached) in [
+        ("", "#undef scale\n#define WIDTH 2\n", "./shared.h"),
+        ("", "\u{feff}/* x\r\n */\r\n#define WIDTH \\\r\n  (1, 3)\r\n", "./shared.h"),
+        (
+            "-g",
+            "#if __LINE__ == 1\n#include \"gpu.h\"\n#define WIDTH __LINE__\n#endif\n",
+            "./shared.h",
+        ),
+        ("", "#define WIDTH 1\n#define WIDTH 2\n#warning early\n/* /* */\n", "./shared.h"),
+        (
+            "",
+            "#pragma clang diagnostic ignored \"-Wunused-value\"\n#define WIDTH (1, 3)\n",
+            "./shared.h",
+        ),
+        ("-Wunused-macros", "#define WIDTH 1\n#define IDLE\n", TOOLCHAINS),
+        (
+            "",
+            "#pragma clang diagnostic warning \"-Wunused-macros\"\n#define WIDTH 1\n#define IDLE\n",
+            TOOLCHAINS,
+        ),
+    ] {
+        for round in 0..2 {
+            p.write(
+                "k.hip",
+                format!(
+                    "{lead}#include \"shared.h\"\n{}",
+                    store(&format!("scale(WIDTH) + {round}"))
+                ),
+            );
+            let run = p.agrees(&format!("{ONE} {options} k.hip"));
+            (round == 1).then(|| run.forked_after(reached));
+        }
+    }
+}
+
+#[test]
+fn a_macro_that_no_header_mentions_keeps_the_snapshot() {
+    let p = Project::new();
+    p.write("shared.h", "#include \"gpu.h\"\n#define JOIN(a, b) a##b\n#if JOIN(PAS, TED) > 1\nint pasted;\n#endif\n#if PLAIN > 1\nint plain;\n#endif\n");
+    p.write(
+        "k.hip",
+        format!("#include \"shared.h\"\nconst char *name = __FILENAME__;\n{}", store("tile_size")),
+    );
+    let compile = |macros: &str| p.agrees(&format!("{ONE} {macros} k.hip"));
+    let own = |number: u32| format!("-D__FILENAME__=\"f{number}\" -Dtile_size={number}");
+    (0..2).for_each(|number| drop(compile(&own(number))));
+    compile(&own(2)).forked_after("./shared.h").counts("snapshot: miss", 0);
+    for macros in ["-DPLAIN=2", "-DPLAIN=1", "-DPASTED=2", "-DPASTED=1", "-DPASTED=3 -UPASTED"] {
+        compile(&format!("{} {macros}", own(3))).forked_after("./shared.h");
+    }
+    compile(&format!("{} -Dtile_size=none", own(4))).says(&["macro redefined"]);
+}
+
+#[test]
+fn a_snapshot_is_checked_like_any_result() {
+    let p = Project::new();
+    p.write("second/value.h", "#define VALUE 1\n")
+        .write("shared.h", "#pragma once\n#include \"gpu.h\"\n#include <value.h>\nint once;\n");
+    let mut round = 0;
+    let mut compile = || {
+        round += 1;
+        p.write(
+            "k.hip",
+            format!(
+                "#include \"shared.h\"\nint round{round};\n#include \"././shared.h\"\n{}",
+                store("VALUE")
+            ),
+        );
+        let run = p.agrees(&format!("{ONE} -Ifirst -Isecond k.hip"));
+        run.forked_after("./shared.h");
+        run
+    };
+    compile();
+    p.write("first/value.h", "#define VALUE 2\n");
+    compile().says(&["now exists"]);
+    p.write("copy.h", p.read("shared.h")).run("mv copy.h shared.h");
+    compile().says(&["has been replaced"]);
+    compile().counts("snapshot: miss", 0);
+}
+
+#[test]
+fn a_missing_header_and_one_that_cannot_be_stored() {
+    after("", "#include \"absent.h\"", "")
+        .says(&["'absent.h' file not found"])
+        .counts("from the text", 0);
+    let p = Project::new();
+    p.write("shared.h", "#define BUILT __TIME__\n")
+        .write("k.hip", "#include \"shared.h\"\nint x;\n");
+    p.agrees(&format!("{ONE} -MD k.hip")).forked_after("./shared.h").says(&["pass: not stored"]);
+    assert!(p.text("k.d").contains("shared.h"));
+}
+
+#[test]
+fn a_back_end_that_warns_runs_once_and_its_pass_is_stored() {
+    let p = Project::new();
+    p.write("k.hip", kernel("__global__ void walk(int *p) {\n#pragma unroll\nfor (int i = 0; p[i]; i++) p[i] = p[p[i]]; }", "1"));
+    let traced = |command: Cmd| command.env("FATCC_TRACE", "trace.json");
+    let args = format!("{ONE} -ffast-math k.hip");
+    p.agrees_with(&args, traced).forked_after("./gpu.h").counts("loop not unrolled", 1);
+    let trace = p.text("trace.json");
+    assert_eq!(
+        ["front end\"", "back end\"", "compile\"", "pass\""]
+            .map(|job| trace.matches(&format!("[gfx906]: {job}")).count()),
+        [1, 1, 0, 0]
+    );
+    p.agrees(&args).counts("pass: hit", 2).counts("loop not unrolled", 1);
+}
