@@ -3,7 +3,7 @@
 use object::{Object, ObjectSection};
 
 use crate::chart;
-use crate::measure::{FATCC, Place, download, medians, output, peak_memory, seconds};
+use crate::measure::{Cost, FATCC, Place, download, medians, output, peak_memory};
 use crate::report::Report;
 
 pub const TARGETS: &str = "--offload-arch=gfx908,gfx90a,gfx942,gfx1030,gfx1100";
@@ -17,18 +17,22 @@ pub fn cuid(place: &Place, args: &str) -> String {
     plan.split('"').find(|word| word.starts_with("-cuid=")).unwrap().to_owned()
 }
 
+/// The device code of an object, relocatable or not.
 pub fn fat_binary(place: &Place, file: &str) -> Vec<u8> {
     let bytes = place.read(file);
     let file = object::File::parse(&*bytes).unwrap();
-    file.section_by_name(".hip_fatbin").unwrap().data().unwrap().to_vec()
+    let holds_code = |name: &str| name == ".hip_fatbin" || name.contains("BUNDLE__hip");
+    let section = file.sections().find(|section| section.name().is_ok_and(holds_code));
+    section.unwrap().data().unwrap().to_vec()
 }
 
 /// Compiles with hipcc and then with fatcc, whose code must be the same.
-fn both(place: &Place, args: &str) -> [f64; 2] {
+fn both(place: &Place, args: &str) -> [Cost; 2] {
     let args = format!("{args} -c -o out.o");
-    let hipccs = place.time("hipcc", &format!("{args} {}", cuid(place, &args)));
+    let hipccs =
+        place.cost(&mut place.command("hipcc", &format!("{args} {}", cuid(place, &args))), true);
     let expected = fat_binary(place, "out.o");
-    let ours = place.time(FATCC, &args);
+    let ours = place.cost(&mut place.command(FATCC, &args), true);
     assert!(fat_binary(place, "out.o") == expected, "not clang's code: {args}");
     [hipccs, ours]
 }
@@ -52,7 +56,7 @@ pub fn small_source(number: usize) -> String {
 pub fn all(place: &Place, report: &mut Report) {
     small(place, report);
     ggml(&Place::new(), report);
-    rocprim(&Place::new(), report);
+    hipcub(&Place::new(), report);
     std::fs::write(
         concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/benchmark.svg"),
         chart::draw(&report.rows),
@@ -75,13 +79,13 @@ fn small(place: &Place, report: &mut Report) {
     report.row("No change", "ccache", unchanged(place, &new_file(20)));
 }
 
-fn rocprim(place: &Place, report: &mut Report) {
+fn hipcub(place: &Place, report: &mut Report) {
     let args = format!("-O3 -std=c++17 {TARGETS} sort.hip");
-    place.write("sort.hip", include_str!("sources/sort.hip"));
+    place.write("sort.hip", include_str!("sources/scan.hip"));
     let edit = |number: usize| {
         place.append("sort.hip", &format!("int answer{number}() {{ return {number}; }}\n"));
     };
-    report.row("A rocPRIM sort, empty cache", "hipcc", both(place, &args));
+    report.row("A hipCUB scan and sort, empty cache", "hipcc", both(place, &args));
     let edits = medians(3, |round| {
         edit(round);
         both(place, &args)
@@ -91,7 +95,11 @@ fn rocprim(place: &Place, report: &mut Report) {
     report.row("The same, adding a sixth target", "hipcc", sixth);
     place.empty_cache();
     let compile = format!("{args} -c -o out.o");
-    report.memory("A rocPRIM sort", peak_memory(&mut place.command(FATCC, &compile)));
+    report.memory("A hipCUB scan and sort", peak_memory(&mut place.command(FATCC, &compile)));
+}
+
+pub fn ggml_options() -> &'static str {
+    "-x hip -O3 -std=gnu++17 -fPIC -DGGML_USE_HIP -DNDEBUG -Iggml/include -Iggml/src -isystem blas"
 }
 
 /// A copy of ggml with a Makefile for its light files, which are returned. It takes `CC`.
@@ -103,8 +111,8 @@ pub fn ggml_project(place: &Place, options: &str) -> Vec<String> {
     let mut makefile = format!("all: {}\n", objects.join(" "));
     for name in LIGHT_FILES.split(' ') {
         let args = format!(
-            "-x hip -O3 -std=gnu++17 -fPIC -DGGML_USE_HIP -DNDEBUG -Iggml/include -Iggml/src \
-             -isystem blas {options} {TARGETS} -c ggml/src/ggml-cuda/{name}.cu -o {name}.o"
+            "{} {options} {TARGETS} -c ggml/src/ggml-cuda/{name}.cu -o {name}.o",
+            ggml_options()
         );
         let cuid = cuid(place, &args);
         makefile += &format!("{name}.o:\n\t+$(CC) {args} $(if $(filter hipcc,$(CC)),{cuid})\n");
@@ -123,7 +131,7 @@ fn ggml(place: &Place, report: &mut Report) {
     let objects = ggml_project(place, "");
     let build = || {
         let [(hipccs, expected), (ours, found)] = ["hipcc", FATCC].map(|compiler| {
-            let time = seconds(&mut make(place, compiler));
+            let time = place.cost(&mut make(place, compiler), true);
             (time, objects.iter().map(|object| fat_binary(place, object)).collect::<Vec<_>>())
         });
         assert!(found == expected, "not clang's code");

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run stops")]
 
 mod binaries;
+mod builds;
 mod chart;
 mod compile;
 mod cuda;
@@ -23,6 +24,7 @@ type Group = fn(&Place, &mut Report);
 
 const GROUPS: &[(&str, Group)] = &[
     ("compile", compile::all),
+    ("builds", builds::builds),
     ("scaling", scaling::scaling),
     ("link", link::link),
     ("remote", remote::remote),

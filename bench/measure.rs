@@ -8,6 +8,19 @@ use std::time::{Duration, Instant};
 
 pub const FATCC: &str = env!("CARGO_BIN_EXE_fatcc");
 
+/// In seconds.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall: f64,
+    pub cpu: Option<f64>,
+}
+
+impl From<f64> for Cost {
+    fn from(wall: f64) -> Self {
+        Self { wall, cpu: None }
+    }
+}
+
 /// A working folder, with empty caches for fatcc and ccache.
 pub struct Place(tempfile::TempDir);
 
@@ -40,7 +53,8 @@ impl Place {
     }
 
     pub fn empty_cache(&self) {
-        let _ = fs::remove_dir_all(self.0.path().join("fatcc"));
+        output(&mut self.command(FATCC, "cache clear"));
+        fs::remove_dir_all(self.0.path().join("fatcc")).unwrap();
     }
 
     /// `args` are split at spaces.
@@ -52,9 +66,44 @@ impl Place {
         command
     }
 
+    /// A snapshot's forks are not the command's children, so their time comes from fatcc's records.
+    pub fn cost(&self, command: &mut Command, succeeds: bool) -> Cost {
+        let trace = self.0.path().join("trace.json");
+        let (start, before) = (Instant::now(), cpu_of_children());
+        let finished = command.env("FATCC_TRACE", &trace).output().unwrap();
+        let (wall, children) = (start.elapsed().as_secs_f64(), cpu_of_children() - before);
+        assert_eq!(
+            finished.status.success(),
+            succeeds,
+            "{command:?}\n{}",
+            String::from_utf8_lossy(&finished.stderr)
+        );
+        let records: serde_json::Value =
+            serde_json::from_slice(&fs::read(&trace).unwrap_or_default()).unwrap_or_default();
+        let _ = fs::remove_file(trace);
+        let figures =
+            records["traceEvents"].as_array().into_iter().flatten().map(|event| &event["args"]);
+        let forks =
+            figures.filter(|job| job["fork"] == true).filter_map(|job| job["cpu_seconds"].as_f64());
+        Cost { wall, cpu: Some(children + forks.sum::<f64>()) }
+    }
+
     pub fn time(&self, program: impl AsRef<OsStr>, args: &str) -> f64 {
         seconds(&mut self.command(program, args))
     }
+}
+
+impl Drop for Place {
+    /// Its snapshots must not take memory from the next group.
+    fn drop(&mut self) {
+        self.empty_cache();
+    }
+}
+
+fn cpu_of_children() -> f64 {
+    let status = fs::read_to_string("/proc/self/stat").unwrap();
+    let ticks = status.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
+    ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
 /// What the command prints. It must succeed.
@@ -86,11 +135,11 @@ pub fn peak_memory(command: &mut Command) -> u64 {
 }
 
 /// The median times of the peer and of fatcc, which take turns.
-pub fn medians(rounds: usize, round: impl FnMut(usize) -> [f64; 2]) -> [f64; 2] {
-    let times: Vec<[f64; 2]> = (0..rounds).map(round).collect();
+pub fn medians<T: Copy + Into<Cost>>(rounds: usize, round: impl FnMut(usize) -> [T; 2]) -> [T; 2] {
+    let times: Vec<[T; 2]> = (0..rounds).map(round).collect();
     [0, 1].map(|side| {
-        let mut times: Vec<f64> = times.iter().map(|pair| pair[side]).collect();
-        times.sort_by(f64::total_cmp);
+        let mut times: Vec<T> = times.iter().map(|pair| pair[side]).collect();
+        times.sort_by(|&a, &b| a.into().wall.total_cmp(&b.into().wall));
         times[rounds / 2]
     })
 }

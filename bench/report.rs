@@ -1,5 +1,7 @@
 //! The results, as a Markdown table.
 
+use crate::measure::Cost;
+
 #[derive(Default)]
 pub struct Report {
     pub rows: Vec<Row>,
@@ -11,6 +13,7 @@ pub struct Row {
     pub peer: &'static str,
     /// The peer's seconds, then fatcc's.
     pub times: [f64; 2],
+    cpu_ratio: Option<f64>,
 }
 
 impl Row {
@@ -20,13 +23,21 @@ impl Row {
 
     fn line(&self) -> String {
         let [peers, ours] = self.times.map(duration);
-        format!("| {} | {} | {peers} | {ours} | {:.2} |", self.work, self.peer, self.ratio())
+        let cpu = self.cpu_ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default();
+        format!(
+            "| {} | {} | {peers} | {ours} | {:.2} | {cpu} |",
+            self.work,
+            self.peer,
+            self.ratio()
+        )
     }
 }
 
 impl Report {
-    pub fn row(&mut self, work: &'static str, peer: &'static str, times: [f64; 2]) {
-        let row = Row { work, peer, times };
+    pub fn row(&mut self, work: &'static str, peer: &'static str, costs: [impl Into<Cost>; 2]) {
+        let [peers, ours] = costs.map(Into::into);
+        let cpu_ratio = peers.cpu.zip(ours.cpu).map(|(peers, ours)| peers / ours);
+        let row = Row { work, peer, times: [peers.wall, ours.wall], cpu_ratio };
         eprintln!("{}", row.line());
         self.rows.push(row);
     }
@@ -41,7 +52,9 @@ impl Report {
     }
 
     pub fn print(&self) {
-        println!("\n| Work | Peer | Its time | fatcc's time | Ratio |\n|---|---|--:|--:|--:|");
+        println!(
+            "\n| Work | Peer | Its time | fatcc's time | Ratio | In CPU time |\n|---|---|--:|--:|--:|--:|"
+        );
         self.rows.iter().for_each(|row| println!("{}", row.line()));
         println!();
         self.remarks.iter().for_each(|remark| println!("- {remark}"));

@@ -30,11 +30,24 @@ pub fn rtc(place: &Place, report: &mut Report) {
         [false, true]
             .map(|is_ours| numbers(is_ours, &format!("{first} {count} {step} 1"))[0] / count as f64)
     };
+    let process = |number: usize| {
+        [false, true].map(|is_ours| seconds(&mut command(is_ours, &format!("{number} 1 0 1"))))
+    };
+    let cold = |round: usize| (place.empty_cache(), process(round)).1;
+    report.row("A program's first kernel, empty cache", PEER, medians(7, cold));
+    report.row(
+        "A program's first kernel, a new one",
+        PEER,
+        medians(7, |round| process(10 + round)),
+    );
+    let later = |round: usize| {
+        [false, true]
+            .map(|is_ours| numbers(is_ours, &format!("{} 21 1 1", 100 + round * 30))[3] / 20.0)
+    };
+    report.row("Each later new kernel", PEER, medians(3, later));
     each(0, 1, 1);
-    report.row("A new kernel at run time", PEER, medians(3, |round| each(100 + round * 10, 10, 1)));
     report.row("The same again", PEER, medians(3, |_| each(0, 20, 0)));
-    let process = |_| [false, true].map(|is_ours| seconds(&mut command(is_ours, "0 1 0 1")));
-    report.row("The same from a new process", PEER, medians(11, process));
+    report.row("The same from a new process", PEER, medians(11, |_| process(0)));
     let threads = |round: usize| {
         [(1, 40), (2, 20)].map(|(threads, count)| {
             numbers(true, &format!("{} {count} 1 {threads}", 1000 * (round * 2 + threads)))[0]

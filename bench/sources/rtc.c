@@ -1,6 +1,6 @@
 /* rtc FIRST COUNT STEP THREADS
    Each thread compiles COUNT kernels, numbered from FIRST by STEP. Prints the seconds that took,
-   and the resident kilobytes after a tenth of them and at the end. */
+   the resident kilobytes after a tenth of them and at the end, and the seconds after the first. */
 #include <hip/hiprtc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -8,6 +8,14 @@
 #include <time.h>
 
 static long first, count, step, early_memory;
+
+static double first_done;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
 
 static long resident(void) {
   long pages = 0;
@@ -29,6 +37,7 @@ static void *compile(void *thread) {
     if (hiprtcCreateProgram(&program, source, "k.cu", 0, NULL, NULL) ||
         hiprtcCompileProgram(program, 1, &target) || hiprtcDestroyProgram(&program))
       exit(1);
+    if (!thread && !i) first_done = now();
     if (!thread && i == count / 10) early_memory = resident();
   }
   return NULL;
@@ -36,12 +45,11 @@ static void *compile(void *thread) {
 
 int main(int argc, char **argv) {
   pthread_t threads[8];
-  struct timespec start, end;
   first = atol(argv[1]), count = atol(argv[2]), step = atol(argv[3]);
   long thread_count = atol(argv[4]);
-  clock_gettime(CLOCK_MONOTONIC, &start);
+  double start = now();
   for (long i = 0; i < thread_count; i++) pthread_create(&threads[i], NULL, compile, (void *)i);
   for (long i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
-  clock_gettime(CLOCK_MONOTONIC, &end);
-  printf("%f %ld %ld", end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9, early_memory, resident());
+  double end = now();
+  printf("%f %ld %ld %f", end - start, early_memory, resident(), end - first_done);
 }

@@ -74,8 +74,7 @@ impl Journal {
     pub(crate) fn record(&self, JobRecord { name, start, usage, wait }: JobRecord) {
         if let Some(trace) = &self.trace {
             let (cpu, wait) = (usage.cpu.as_secs_f64(), wait.as_secs_f64());
-            let figures =
-                json!({"cpu_seconds": cpu, "peak_bytes": usage.memory, "wait_seconds": wait});
+            let figures = json!({"cpu_seconds": cpu, "peak_bytes": usage.memory, "wait_seconds": wait, "fork": usage.is_fork});
             trace.add("job", name, start, figures);
         }
     }

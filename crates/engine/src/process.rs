@@ -62,6 +62,8 @@ pub struct Usage {
     pub cpu: Duration,
     /// The most resident bytes.
     pub memory: u64,
+    /// Whether the process was another's child, so that no count of this one's children has it.
+    pub is_fork: bool,
 }
 
 /// A process that has ended.
@@ -152,6 +154,6 @@ fn wait(pid: i32) -> io::Result<Finished> {
     let duration =
         |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     let cpu = duration(used.ru_utime) + duration(used.ru_stime);
-    let usage = Usage { cpu, memory: used.ru_maxrss as u64 * 1024 };
+    let usage = Usage { cpu, memory: used.ru_maxrss as u64 * 1024, is_fork: false };
     Ok(Finished { status: ExitStatus::from_raw(status), usage, ..Finished::default() })
 }

@@ -153,6 +153,7 @@ impl<'a> Fork<'a> {
                 Report::AtCheckpoint(used) => break (Event::AtCheckpoint, used),
                 Report::Ended(used, code @ (0 | 1)) => {
                     let (stdout, stderr) = (self.stdout.contents()?, self.messages()?);
+                    self.disown();
                     let status = ExitStatus::from_raw(code << 8);
                     break (
                         Event::Ended(Finished { status, stdout, stderr, ..Finished::default() }),
@@ -167,7 +168,7 @@ impl<'a> Fork<'a> {
         self.lane.record(
             name(&event),
             start,
-            Usage { cpu: cpu.saturating_sub(cpu_before), memory: peak_bytes },
+            Usage { cpu: cpu.saturating_sub(cpu_before), memory: peak_bytes, is_fork: true },
         );
         self.unrecorded.1 = cpu;
         Ok(event)

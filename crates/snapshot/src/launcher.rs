@@ -116,7 +116,9 @@ impl Launcher {
                 &resident,
                 self.memory_limit.unwrap_or_else(Registry::memory_limit),
             )?;
-            fork.lifeline.take().filter(|_| is_tied).map(keep_open);
+            if let Some(lifeline) = fork.lifeline.take().filter(|_| is_tied) {
+                keep_open(lifeline);
+            }
             Ok(fork)
         });
         paused.inspect_err(|_| self.registry.end(&snapshot)).map(|fork| (snapshot, fork))

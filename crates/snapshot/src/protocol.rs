@@ -62,6 +62,8 @@ pub struct Source {
     pub name: Vec<u8>,
     pub unit_id: Vec<u8>,
     pub checksum: String,
+    /// In seconds since 1970, for `__TIMESTAMP__`.
+    pub modified: i64,
     /// Its place in the contents.
     pub text: Range<u64>,
     /// Where clang goes on reading.
@@ -104,7 +106,7 @@ pub enum Report {
     Ended(Used, i32),
 }
 
-/// Since the fork.
+/// Since the fork, with what the snapshot has spent on that.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Used {
     pub cpu_microseconds: u64,

@@ -14,7 +14,7 @@ use super::options;
 use super::site::{Site, Subject};
 use crate::bytes::{Word, contains};
 use crate::depfile::spelling;
-use crate::headers::{BYTE_ORDER_MARK, folder_of, has_word};
+use crate::headers::{BYTE_ORDER_MARK, Guard, Scan, folder_of, has_word};
 
 const LARGEST_SOURCE: usize = 16 << 20;
 const NEIGHBOURS_LOOKED_AT: usize = 8;
@@ -103,6 +103,9 @@ fn check(subject: &Subject) -> Result<(), String> {
         ))
     } else if source.len() > LARGEST_SOURCE || !starts_plainly {
         Err("the source is very large, or starts in an unusual way".into())
+    } else if matches!(Scan::of(source).guard, Some(Guard::Macro(_))) || is_module(source) {
+        // clang checks both by the first directive of the main file, which would be the stand-in's.
+        Err("the source has an include guard, or is a module".into())
     } else if name.is_none()
         || cc1.find("-cuid=").is_some_and(|id| id.value().is_empty())
         || cc1
@@ -113,6 +116,15 @@ fn check(subject: &Subject) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+fn is_module(source: &[u8]) -> bool {
+    let mut lines = source.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.any(|line| {
+        line == b"module;"
+            || line.starts_with(b"export module")
+            || line.starts_with(b"module ") && !line.contains(&b'=')
+    })
 }
 
 /// The last cut that at least half of some sources in the same folder have too.
@@ -160,7 +172,7 @@ impl Chooser<'_> {
     ) -> Result<(Fork<'a>, Prefix), NoFork> {
         let (site, cuts) = (self.site, self.cuts);
         let mut prefix = self.deepest_before(cuts.len())?;
-        let mut made = Vec::new();
+        let mut made = vec![prefix.level.clone()];
         for depth in wanted {
             if depth > prefix.used {
                 match LevelRecipe::new(

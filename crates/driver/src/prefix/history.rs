@@ -68,7 +68,9 @@ impl History {
                 .of_class(Class::Macro)
                 .filter(|option| option.macro_name() == name)
                 .map(|option| option.value().bytes());
-            name.is_empty()
+            // Without a unit ID, it hashes the macros in place of one.
+            cc1.find("-cuid=").is_none()
+                || name.is_empty()
                 || !name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
                 || values.any(|value| {
                     value.trim_ascii_end().ends_with(b"\\")

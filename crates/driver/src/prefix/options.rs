@@ -15,7 +15,7 @@ const KNOWN: &str = "
     -fdiagnostics-show-template-tree -felide-type -fspell-checking* -fansi-escape-codes -fshow-overloads=*
     -fdiagnostics-hotness-threshold=* --system-header-prefix* --no-system-header-prefix*
 
-    -std=* -fgnuc-version=* -fdeprecated-macro -fcxx-exceptions -fexceptions -exception-model=* -frtti -fsized-deallocation
+    -std=* --std=* -fgnuc-version=* -fdeprecated-macro -fcxx-exceptions -fexceptions -exception-model=* -frtti -fsized-deallocation
     -faligned-allocation -fchar8_t -fsigned-char -fthreadsafe-statics -fuse-cxa-atexit -fbuiltin* -ffreestanding
     -fskip-odr-check-in-gmf -fgnu-keywords -foperator-names -faccess-control -felide-constructors -fshort-enums
     -ftemplate-depth* -fconstexpr-depth* -fconstexpr-steps* -fbracket-depth* -fclang-abi-compat=* -fdeclspec
@@ -49,7 +49,9 @@ const KNOWN: &str = "
 ";
 
 /// The starts of those values of `-mllvm` that only tune the optimiser or the code generator.
-const KNOWN_FOR_LLVM: [&str; 12] = [
+const KNOWN_FOR_LLVM: [&str; 14] = [
+    "amdhsa-code-object-version=",
+    "enable-memcpyopt-without-libcalls",
     "amdgpu-",
     "nvptx-",
     "inline",

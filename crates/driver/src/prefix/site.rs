@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use fatcc_engine::{Action, Digest, Key, Label, Lane, Reach};
 use fatcc_snapshot::{
@@ -127,6 +129,7 @@ impl<'a> Site<'a> {
         let (input, text) = (self.cc1.input(), task.add_contents(self.source)?);
         self.source_is_virtual
             .then(|| task.request.files.push((input.bytes().into(), text.clone())));
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
         task.request.source = Some(Source {
             name: input.file_name().unwrap_or_default().bytes().into(),
             unit_id: self
@@ -135,6 +138,7 @@ impl<'a> Site<'a> {
                 .map(|option| option.value().bytes().into())
                 .unwrap_or_default(),
             checksum: self.checksum(self.source),
+            modified: input.metadata().map_or(now, |status| status.mtime()),
             text,
             position,
             may_be_numbered,
@@ -162,7 +166,7 @@ impl<'a> Site<'a> {
 
     /// As debug information has it. Without that, clang works out none.
     fn checksum(&self, text: &[u8]) -> String {
-        hex::encode(Md5::digest(if self.cc1.find("-debug-info-kind=").is_some() {
+        hex::encode(Md5::digest(if self.cc1.find("-dwarf-version=").is_some() {
             text
         } else {
             b"no checksum"

@@ -37,12 +37,18 @@ const HEADERS: &str = "hip_version hip_runtime hip_bfloat16 hip_common amd_detai
     amd_detail/amd_hip_complex amd_detail/amd_hip_math_constants amd_detail/math_fwd amd_detail/amd_warp_functions \
     amd_detail/amd_device_functions amd_detail/amd_warp_sync_functions amd_detail/hip_cooperative_groups_helper \
     amd_detail/amd_hip_cooperative_groups amd_detail/amd_hip_unsafe_atomics amd_detail/amd_hip_atomic \
-    amd_detail/amd_math_functions amd_detail/hip_fp16_math_fwd hip_fp16 amd_detail/amd_hip_bf16 amd_detail/amd_hip_fp8";
+    amd_detail/amd_math_functions amd_detail/hip_fp16_math_fwd hip_fp16";
+/// These follow. They take a third of the time, and few kernels use them.
+const NARROW_FLOAT_HEADERS: &str = "amd_detail/amd_hip_bf16 amd_detail/amd_hip_fp8";
 /// Those of them that HIP 5 can give.
 const OLD_HEADERS: &str = "hip_version hip_runtime amd_detail/amd_warp_functions hip_fp16";
 
-fn source(toolchain: &Toolchain) -> String {
-    let names = if toolchain.hip_release() < Some((6, 0)) { OLD_HEADERS } else { HEADERS };
+fn source(toolchain: &Toolchain, has_narrow_floats: bool) -> String {
+    let names = match has_narrow_floats {
+        _ if toolchain.hip_release() < Some((6, 0)) => OLD_HEADERS.into(),
+        true => format!("{HEADERS} {NARROW_FLOAT_HEADERS}"),
+        false => HEADERS.into(),
+    };
     let include =
         |name| format!("#if __has_include(<hip/{name}.h>)\n#include <hip/{name}.h>\n#endif\n");
     let limits = "#define CHAR_BIT __CHAR_BIT__\n#define INT_MAX __INT_MAX__\n";
@@ -125,12 +131,13 @@ pub(super) fn for_compile(
     toolchain: &Toolchain,
     target: &TargetId,
     options: Vec<OsString>,
+    has_narrow_floats: bool,
 ) -> Result<Vec<u8>> {
     match variable("FATCC_RTC_BUILTINS") {
         Some(path) => Ok(fs_err::read(path)?),
         None => Ok([
             opening(),
-            text(session, toolchain, &target.processor, options)?
+            text(session, toolchain, &target.processor, options, has_narrow_floats)?
                 .ok_or_else(|| targets::unsupported(target, toolchain.clang.version))?,
         ]
         .concat()),
@@ -151,11 +158,12 @@ fn text(
     toolchain: &Toolchain,
     processor: &str,
     options: Vec<OsString>,
+    has_narrow_floats: bool,
 ) -> Result<Option<Vec<u8>>> {
     let mut args =
         [toolchain.options(&Request::default()), words![default_standard(toolchain)], options]
             .concat();
-    let source_text = source(toolchain);
+    let source_text = source(toolchain, has_narrow_floats);
     args.extend(words![
         "-O3",
         "-nogpulib",
@@ -298,7 +306,7 @@ fn for_all(session: &Session, toolchain: &Toolchain, targets: &[TargetId]) -> Re
         _ => targets.iter().map(|target| target.processor.as_str()).collect(),
     };
     let names = Vec::from_iter(names);
-    let texts = side_by_side(&names, |name| text(session, toolchain, name, Vec::new()));
+    let texts = side_by_side(&names, |name| text(session, toolchain, name, Vec::new(), true));
     let mut groups: Vec<(Digest, Vec<String>, Vec<u8>)> = Vec::new();
     for (name, text) in names.iter().zip(texts) {
         let text = match (text?, targets.iter().find(|target| target.processor == *name)) {

@@ -4,7 +4,7 @@ mod builtins;
 mod names;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use fatbin::{Data, TargetId};
@@ -16,6 +16,7 @@ use crate::bytes::{Word, contains, joined, words};
 use crate::clang::{self, Class, Planned};
 use crate::error::{Error, Result};
 use crate::gpus;
+use crate::headers::Scan;
 use crate::pass::{PassJob, PassResult, VirtualFile};
 use crate::persona::Persona;
 use crate::plan::{self, Graph};
@@ -140,6 +141,7 @@ impl Program {
             &toolchain,
             &target,
             for_builtins.flatten().cloned().collect(),
+            self.may_use_narrow_floats(&request),
         )?);
         let id = files
             .iter()
@@ -197,6 +199,39 @@ impl Program {
             names::lowered(session, &toolchain.clang, &code, self.name_expressions.len())?;
         let lowered_names = self.name_expressions.iter().cloned().zip(symbols).collect();
         Ok(Compiled { code: code.to_vec()?, is_bitcode, lowered_names })
+    }
+
+    /// Whether it names bfloat16 or fp8, or reads a file that might.
+    fn may_use_narrow_floats(&self, request: &Request) -> bool {
+        let options = request.options().flat_map(|(_, words)| words).map(Word::bytes);
+        let texts = || self.headers.iter().map(|(_, text)| &text[..]).chain([&self.source[..]]);
+        let is_in_memory = |name: &OsStr| {
+            self.headers.iter().any(|(header, _)| name == header.as_str())
+                || ["hip/hip_runtime.h", "hip/hip_fp16.h"].iter().any(|empty| name == *empty)
+        };
+        let reads_files = |scan: Scan| {
+            scan.computes_includes
+                || !scan.includes.iter().all(|include| is_in_memory(&include.name))
+        };
+        let mut all = texts()
+            .chain(options)
+            .chain(self.name_expressions.iter().map(String::as_bytes))
+            .map(<[u8]>::to_ascii_lowercase);
+        all.any(|text| {
+            [
+                "bf",
+                "fp8",
+                "fnuz",
+                "e4m3",
+                "e5m2",
+                "__hip_sat",
+                "__hip_nosat",
+                "-include",
+                "-imacros",
+            ]
+            .iter()
+            .any(|word| contains(&text, word))
+        }) || texts().map(Scan::of).any(reads_files)
     }
 
     fn may_clash_with_builtins(&self, messages: &[u8]) -> bool {

@@ -15,7 +15,8 @@ fn damage_to_any_one_file_is_a_miss() {
     build(&p).ok();
     let expected = p.read("k.o");
     for (index, file) in files_under(&p.outside("cache")).iter().enumerate() {
-        let mut bytes = fs::read(file).unwrap();
+        // The file of a snapshot goes when that is replaced.
+        let Ok(mut bytes) = fs::read(file) else { continue };
         let middle = bytes.len() / 2;
         match index % 3 {
             0 => bytes[middle] ^= 1,

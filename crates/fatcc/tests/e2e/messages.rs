@@ -66,12 +66,15 @@ fn a_pragma_that_silences_the_back_end_does_so_only_while_it_is_there() {
 }
 
 #[test]
-fn an_error_for_one_target_names_it_and_one_for_all_is_confirmed_once() {
+fn the_first_pass_that_fails_is_named_and_ends_the_compile() {
     let p = Project::new();
     p.write("k.hip", kernel("#ifdef __gfx906__\n#error unsupported\n#endif", "1"));
     build(&p).fails(&["k.hip:3:2: error: unsupported", "only when compiling for gfx906"]);
     p.write("k.hip", kernel("", "no_such_name"));
-    build(&p).explained().fails(&["1 error generated"]).counts("only when", 0);
+    build(&p)
+        .explained()
+        .fails(&["1 error generated when compiling for gfx1030"])
+        .counts("only when", 0);
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn objects_are_clangs_through_every_shortcut() {
         assert!(p.read("k.o") == p.read("clang.o"), "{name}\n{}", run.stderr);
         run
     };
-    same("matrix_product", TARGETS).counts("again", 0);
+    same("matrix_product", TARGETS).counts("snapshot: used up to", 3).counts("from the text", 0);
     p.write("matrix_product.hip", p.text("matrix_product.hip") + "int host() { return 1; }\n");
     same("matrix_product", TARGETS)
         .counts("back end: hit", 2)

@@ -12,7 +12,9 @@ const SOURCES: [&str; 3] = ["a", "b", "c"];
 /// Earlier folders shadow later ones. The last always has `value.h`.
 const FOLDERS: [&str; 3] = [".", "first", "second"];
 const TARGETS: [&str; 4] = ["gfx906", "gfx90a", "gfx90a:xnack+", "gfx1030"];
-const FLAGS: [&str; 9] = [
+const FLAGS: [&str; 11] = [
+    "-O0",
+    "-g",
     "-O1",
     "-O3",
     "-Os",
@@ -60,7 +62,6 @@ impl World {
         ));
     }
 
-    /// Large enough to be precompiled, and now and then unfit for that.
     fn write_shared(&mut self) {
         let oddity = [
             "",
@@ -74,8 +75,7 @@ impl World {
             "#pragma once\n#include \"gpu.h\"\n#include \"value.h\"\n#ifndef EXTRA\n#define EXTRA 0\n#endif\n\
              #if __has_include(<optional.h>)\n#include <optional.h>\n#else\n#define OPTIONAL 0\n#endif\n\
              static __constant__ int setting;\n{oddity}\n\
-             template <class T> __host__ __device__ T scaled(T x) {{ return x * {factor} + VALUE + EXTRA + OPTIONAL; }}\n/*{}*/\n",
-            " ".repeat(300_000)
+             template <class T> __host__ __device__ T scaled(T x) {{ return x * {factor} + VALUE + EXTRA + OPTIONAL; }}\n"
         ));
     }
 
@@ -151,7 +151,7 @@ impl World {
         let toggle = |set: &mut BTreeSet<&'static str>, item| {
             (set.remove(item) || set.insert(item), format!("toggle {item}")).1
         };
-        match self.random.u8(..14) {
+        match self.random.u8(..15) {
             side @ (0 | 1) => {
                 self.numbers[source][usize::from(side)] = self.random.u8(..4);
                 self.write_source(source);
@@ -182,6 +182,14 @@ impl World {
             12 => self.during_build(source, |world, _| {
                 world.p.fatcc("cache clear").ok();
                 "clear the cache".into()
+            }),
+            13 => self.during_build(source, |world, _| {
+                let snapshots = world.p.snapshots();
+                let mut random = world.random.fork();
+                for pid in snapshots.into_iter().filter(|_| random.bool()) {
+                    let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+                }
+                "kill snapshots".into()
             }),
             _ => "do nothing".into(),
         }

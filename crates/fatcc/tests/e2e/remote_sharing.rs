@@ -30,7 +30,7 @@ fn a_second_checkout_gets_whole_passes_and_its_own_names_in_messages() {
         });
         written.counts("pass: remote: stored", 2).counts("this folder only", 0);
         read.counts("pass: remote: hit", 2)
-            .counts("precompiled", 0)
+            .counts("snapshot", 0)
             .says(&[&format!("{}:9:2: warning: mind", second.path("k.hip").display())]);
         assert!(second.text("k.d").contains(second.path("second/value.h").to_str().unwrap()));
 

@@ -114,7 +114,8 @@ fn cmake_finds_the_library_and_a_changed_header_is_seen() {
     ));
     p.run("cmake --build b");
     p.write("k.cu", format!("#include <cstdint>\n#include <type_traits>\n#include <name.h>\n{KERNELS}__global__ void NAME() {{}}"));
-    for (name, answer) in [("first", "pass: miss"), ("first", "pass: hit"), ("other", "pass: miss")]
+    for (name, answer) in
+        [("first", "pass: miss"), ("first", "pass: hit"), ("other", "snapshot: used up to")]
     {
         p.write("include/name.h", format!("#define NAME {name}"));
         let run = p
@@ -124,6 +125,19 @@ fn cmake_finds_the_library_and_a_changed_header_is_seen() {
             .ok();
         assert_eq!(run.says(&[answer]).stdout, format!("_Z5{name}v\n"));
     }
+}
+
+#[test]
+fn snapshots_end_with_the_program_and_narrow_floats_come_when_they_are_named() {
+    let p = project();
+    build(&p, "compile");
+    let narrow = if toolchain().version > 15 { "__hip_bfloat16" } else { "float" };
+    p.write("k.cu", format!("__global__ void k({narrow} *p) {{ *p = p[1] + p[2]; }}"));
+    let run = p.command(p.path("compile")).args("k.cu k.co --offload-arch=gfx906").explained().ok();
+    run.forked_after("the toolchain's own headers");
+    wait_until("they end", || {
+        p.fatcc("cache stats --json").ok().json()["snapshots"] == serde_json::json!([])
+    });
 }
 
 #[test]

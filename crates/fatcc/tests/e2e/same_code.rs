@@ -19,7 +19,8 @@ fn every_installed_clang_gives_its_own_object() {
             .env("FATCC_CLANG", toolchain.bin.join("clang++"))
             .explained()
             .ok();
-        run.counts("pass: miss", 3);
+        run.counts("snapshot: used up to /usr/include/hip/hip_runtime.h", 3)
+            .counts("from the text", 0);
         assert!(p.read("k.o") == p.read("clang.o"), "clang {}", toolchain.version);
     }
 }
@@ -75,7 +76,7 @@ fn options_that_reach_into_the_back_end_or_the_host_keep_their_effect() {
         "--cuda-device-only",
         "--cuda-device-only -emit-llvm --no-offload-arch=gfx906",
     ] {
-        p.same_as_clang(&format!("{BARE} {options} k.hip")).counts("again from the source", 0);
+        p.same_as_clang(&format!("{BARE} {options} k.hip"));
     }
 }
 
@@ -95,7 +96,7 @@ fn files_with_no_kernel_or_with_virtual_functions() {
 fn a_host_edit_skips_the_back_end_and_a_new_target_compiles_alone() {
     let p = Project::new();
     let args = format!("{BARE} k.hip");
-    p.same_as_clang(&args).counts("back end: miss", 2);
+    p.same_as_clang(&args).counts("back end: miss", 3);
     p.write("k.hip", kernel("// a comment\nint host() { return 7; }", "1"));
     p.same_as_clang(&args).counts("back end: hit", 2).counts("pass: miss", 3);
     p.fatcc(&format!("{args} -c")).ok();

@@ -165,6 +165,25 @@ fn every_clang_and_every_kind_of_build_is_forked() {
 }
 
 #[test]
+fn the_options_of_real_builds_are_known() {
+    let p = Project::new();
+    p.write("k.hip", kernel("float mix(float a, float b) { return a * b + 1; }", "1"));
+    for options in [
+        "--std=c++17 -O3 -fPIC -pthread -fvisibility=hidden -fvisibility-inlines-hidden -Wall -Wextra -pedantic -m64 -march=x86-64-v3",
+        "-std=gnu++20 -O2 -g -fno-omit-frame-pointer -ffunction-sections -fdata-sections -fno-strict-aliasing -fno-plt",
+        "-O3 -ffast-math -munsafe-fp-atomics -fgpu-flush-denormals-to-zero -fno-exceptions -fno-rtti -funroll-loops -mcumode",
+        "-O1 -gline-tables-only -ftemplate-depth=2000 -ferror-limit=0 -fno-math-errno -ffp-contract=on -mllvm -amdgpu-early-inline-all=true",
+    ] {
+        for toolchain in Toolchain::all() {
+            let command = p.fatcc(&format!("-nogpuinc --offload-arch=gfx1030 {options} -c k.hip"));
+            let command =
+                command.env("FATCC_CLANG", toolchain.bin.join("clang++")).env("FATCC_VERIFY", "1");
+            command.explained().ok().forked_after("./gpu.h").says(&["verified"]);
+        }
+    }
+}
+
+#[test]
 fn hips_and_the_librarys_headers() {
     let p = Project::new();
     p.write(
@@ -363,6 +382,16 @@ fn a_missing_header_and_one_that_cannot_be_stored() {
         .write("k.hip", "#include \"shared.h\"\nint x;\n");
     p.agrees(&format!("{ONE} -MD k.hip")).forked_after("./shared.h").says(&["pass: not stored"]);
     assert!(p.text("k.d").contains("shared.h"));
+}
+
+#[test]
+fn the_main_files_time_and_first_directive_are_its_own() {
+    let p = Project::new();
+    p.write("k.hip", kernel("const char *saved = __TIMESTAMP__;", "1"))
+        .run("touch -d 2021-03-04 k.hip");
+    p.agrees(&format!("{ONE} k.hip")).forked_after("./gpu.h");
+    p.write("k.hip", "#ifndef GUARD_H\n#define GAURD_H\nint x;\n#endif\n");
+    p.agrees(&format!("{ONE} k.hip")).says(&["-Wheader-guard"]);
 }
 
 #[test]

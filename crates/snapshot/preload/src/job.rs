@@ -9,8 +9,9 @@ use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Component, Path};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -18,12 +19,15 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 
 use crate::protocol::{self, Checkpoint, DESCRIPTORS, Report, Request, StandIn, Used};
 use crate::stand_in;
-use crate::survey::Survey;
+use crate::survey::{STAND_IN_TIME, Survey};
 
 const F_SETSIG: i32 = 10;
 
 static JOB: Mutex<Option<Job>> = Mutex::new(None);
 static PLUGIN_VERSION: AtomicU32 = AtomicU32::new(1);
+
+/// The CPU time that the snapshot has spent on making this fork.
+pub static INHERITED_MICROSECONDS: AtomicU64 = AtomicU64::new(0);
 
 pub struct Job {
     pub request: Request,
@@ -130,14 +134,18 @@ impl Job {
     pub fn open_own(&mut self, path: &[u8]) -> Option<RawFd> {
         let wanted = parts(path);
         let (_, place) = self.request.files.iter().find(|(own, _)| parts(own) == wanted)?;
+        let is_stand_in = path.ends_with(protocol::STAND_IN_FILLER.as_bytes());
         let copy = || -> io::Result<File> {
             let mut file = File::from(memfd_create("fatcc", MemfdFlags::CLOEXEC)?);
             (&self.contents).seek(SeekFrom::Start(place.start))?;
             io::copy(&mut (&self.contents).take(place.end - place.start), &mut file)?;
+            if is_stand_in {
+                file.set_modified(UNIX_EPOCH + Duration::from_secs(STAND_IN_TIME as u64))?;
+            }
             file.rewind().map(|()| file)
         };
         let descriptor = copy().unwrap_or_else(|_| leave(1)).into_raw_fd();
-        if path.ends_with(protocol::STAND_IN_FILLER.as_bytes()) {
+        if is_stand_in {
             self.main_file.descriptor = Some(descriptor);
         }
         Some(descriptor)
@@ -157,7 +165,7 @@ fn parts(path: &[u8]) -> Vec<Component<'_>> {
         match part {
             Component::CurDir => {}
             Component::ParentDir if matches!(parts.last(), Some(Component::Normal(_))) => {
-                drop(parts.pop())
+                parts.truncate(parts.len() - 1)
             }
             part => parts.push(part),
         }
@@ -206,7 +214,9 @@ pub fn used() -> Used {
     };
     let microseconds = |time: libc::timeval| (time.tv_sec * 1_000_000 + time.tv_usec) as u64;
     Used {
-        cpu_microseconds: microseconds(usage.ru_utime) + microseconds(usage.ru_stime),
+        cpu_microseconds: microseconds(usage.ru_utime)
+            + microseconds(usage.ru_stime)
+            + INHERITED_MICROSECONDS.load(Ordering::Relaxed),
         peak_bytes: usage.ru_maxrss as u64 * 1024,
     }
 }

@@ -8,6 +8,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -66,7 +67,7 @@ pub fn serve(job: Job, pause: Pause, stack_top: usize) -> io::Result<()> {
     drop(job);
 
     let mut registration = Registration::new(pause.registration);
-    let mut survey = None;
+    let (mut survey, mut accounted) = (None, job::used().cpu_microseconds);
     on_child_end(libc::SIG_IGN);
     loop {
         let is_asked = poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&TICK)) == Ok(1);
@@ -78,7 +79,9 @@ pub fn serve(job: Job, pause: Pause, stack_top: usize) -> io::Result<()> {
             survey =
                 Some(Survey::of(Memory::of_tool(stack_top)?, main_file.buffer.clone(), stand_in));
         }
+        let before = std::mem::replace(&mut accounted, job::used().cpu_microseconds);
         if let Ok(None) = fork() {
+            job::INHERITED_MICROSECONDS.store(accounted - before, Ordering::Relaxed);
             on_child_end(libc::SIG_DFL);
             drop((listener, lifeline));
             return job::begin(channel, main_file, survey.as_ref().filter(|_| needs_survey));

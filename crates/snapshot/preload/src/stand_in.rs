@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use crate::memory::WORD;
 use crate::protocol::{STAND_IN_LEN, Source};
 use crate::survey::{Mention, Survey};
 
@@ -40,6 +41,10 @@ pub fn replace(survey: &Survey, source: &Source, contents: &File) -> Result<(), 
             .positions
             .iter()
             .for_each(|&word| memory.set_word(word, buffer.start + source.position));
+        for &word in &survey.sizes {
+            memory.set_word(word, len);
+            memory.set_word(word + WORD, source.modified as usize);
+        }
         // clang numbers the lines again when it next needs them.
         survey.line_tables.iter().for_each(|&word| memory.set_word(word, 0));
         survey.checksums.iter().for_each(|&text| memory.write(text, source.checksum.as_bytes()));

@@ -8,6 +8,8 @@ use crate::memory::{Memory, WORD};
 use crate::protocol::{self, FIRST_LINE, LINE_STARTS, STAND_IN_LEN, StandIn};
 use crate::string_map::{Entry, StringMap};
 
+/// When the stand-in was last changed. With its size, that marks clang's record of the file.
+pub const STAND_IN_TIME: usize = 7_777_777_771;
 /// What stands before a stand-in in one string is a folder, or an option's name.
 const LONGEST_LEAD: usize = 8192;
 /// All searches go through this much memory while it is in the processor's cache.
@@ -28,6 +30,8 @@ pub struct Survey {
     pub ends: Vec<usize>,
     pub positions: Vec<usize>,
     pub line_tables: Vec<usize>,
+    /// The words with its size, each followed by its time.
+    pub sizes: Vec<usize>,
     pub identifiers: Option<StringMap>,
     /// Why no source can take the stand-in's place.
     pub objection: Option<&'static str>,
@@ -58,7 +62,8 @@ impl Survey {
             found.into_iter().map(|address| Mention::at(&memory, address)).collect()
         };
         let (names, unit_ids) = (mentions(names), mentions(unit_ids));
-        let (metadata, ends, positions, line_tables, identifiers, objection) = Default::default();
+        let (metadata, ends, positions, line_tables, sizes, identifiers, objection) =
+            Default::default();
         let mut survey = Self {
             memory,
             buffer,
@@ -69,6 +74,7 @@ impl Survey {
             ends,
             positions,
             line_tables,
+            sizes,
             identifiers,
             objection,
         };
@@ -101,7 +107,9 @@ impl Survey {
                     }
                 }
             }
-            if pointer == end {
+            if len == STAND_IN_TIME && pointer == self.buffer.len() {
+                self.sizes.push(address);
+            } else if pointer == end {
                 self.ends.push(address);
             } else if pointer == position && !memory.is_on_stack(address) {
                 self.positions.push(address);
@@ -170,6 +178,7 @@ impl Survey {
         } else if has_unit_hash {
             Some("the headers have a name that holds the unit ID")
         } else if self.ends.len() < 2
+            || self.sizes.is_empty()
             || self.positions.is_empty()
             || starts.any(is_stray)
             || self.names.iter().all(|name| name.lengths.is_empty())
