@@ -1,4 +1,4 @@
-//! Compiles HIP kernels while a program runs, with fatcc's cache and precompiled builtins.
+//! Compiles HIP kernels while a program runs, with fatcc's cache and snapshots.
 //!
 //! As `libhiprtc.so` this has AMD's C interface. From Rust:
 //!

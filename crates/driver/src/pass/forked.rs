@@ -12,12 +12,12 @@ use fatcc_snapshot::{
 };
 
 use super::back_end;
+use super::files_read::FilesRead;
 use super::job::PassJob;
-use super::record::Record;
 use crate::bytes::{Word, contains, joined};
 use crate::headers::{Reading, Scans, SearchPath};
 use crate::messages::without_summary;
-use crate::prefix::{self, Prefix, Subject};
+use crate::prefix::{self, Prefix, SourcePass};
 
 pub(super) struct Forked<'a> {
     pub job: &'a PassJob<'a>,
@@ -37,7 +37,7 @@ enum Mishap {
 }
 
 impl Forked<'_> {
-    pub fn compile(&self, after_headers: bool) -> Result<(Outcome, Record), NoFork> {
+    pub fn compile(&self, after_headers: bool) -> Result<(Outcome, FilesRead), NoFork> {
         let Self { job, work, launcher, scans, search } = *self;
         let cc1 = &job.pass.cc1;
         // Unoptimised code is quick to generate, and a kernel from memory has no host code to edit.
@@ -70,7 +70,7 @@ impl Forked<'_> {
                 .first()
                 .map_or_else(|| std::fs::read(cc1.input()), |(_, text)| Ok(text.to_vec()))?;
             let fat_binary = job.fat_binary.as_ref().map(|data| data.to_vec()).transpose()?;
-            let subject = Subject {
+            let subject = SourcePass {
                 lane: work.lane,
                 launcher,
                 scans,
@@ -113,7 +113,7 @@ impl Forked<'_> {
         mut fork: Fork,
         prefix: Option<&Prefix>,
         texts: &[(&Path, &[u8])],
-    ) -> Result<(Outcome, Record), NoFork> {
+    ) -> Result<(Outcome, FilesRead), NoFork> {
         let Self { job, work, .. } = *self;
         let (cc1, subject) = (&job.pass.cc1, &work.action.label.subject);
         let event = fork.wait(|event| {
@@ -136,12 +136,12 @@ impl Forked<'_> {
                 opened,
                 texts,
             );
-            Ok(Record::of(work, cc1, &reading, prefix))
+            Ok(FilesRead::of(work, cc1, &reading, prefix))
         };
         if let Event::Ended(finished) = event {
             let finished = self.vetted(finished, prefix)?;
             let record =
-                if finished.status.success() { record(&fork)? } else { Record::of_failure() };
+                if finished.status.success() { record(&fork)? } else { FilesRead::of_failure() };
             return Ok((self.link(work, finished)?, record));
         }
 

@@ -1,11 +1,11 @@
 //! One pass over one source file: from the cache if it can be, and else by the shortest safe way.
 
 mod back_end;
+mod files_read;
 mod forked;
 mod job;
 mod portable;
 mod recipe;
-mod record;
 mod virtual_files;
 
 use std::sync::OnceLock;

@@ -7,10 +7,10 @@ use std::path::Path;
 use fatcc_engine::{Outcome, Portable, Recipe, Work};
 use fatcc_snapshot::{Launcher, NoFork};
 
+use super::files_read::FilesRead;
 use super::forked::Forked;
 use super::job::PassJob;
 use super::portable::PortablePass;
-use super::record::Record;
 use super::virtual_files;
 use crate::headers::{Dependency, Reading, Scans, SearchPath};
 use crate::{clang, depfile};
@@ -55,7 +55,7 @@ impl Recipe for PassRecipe<'_> {
 }
 
 impl PassRecipe<'_> {
-    fn plainly(&self, work: &Work, search: &SearchPath) -> io::Result<(Outcome, Record)> {
+    fn plainly(&self, work: &Work, search: &SearchPath) -> io::Result<(Outcome, FilesRead)> {
         let (job, cc1, listed) = (self.job, &self.job.pass.cc1, work.folder.join("listed"));
         let extra = [
             clang::list_headers(&listed),
@@ -67,7 +67,7 @@ impl PassRecipe<'_> {
             work.run(process)
         })?;
         if !outcome.status.success() {
-            return Ok((outcome, Record::of_failure()));
+            return Ok((outcome, FilesRead::of_failure()));
         }
         let mut files = depfile::parse(&fs_err::read(&listed)?);
         files.retain(|path| !job.virtual_files.iter().any(|file| file.is_at(path)));
@@ -76,6 +76,6 @@ impl PassRecipe<'_> {
             stdin.iter().map(|text| (cc1.input(), &text[..])).chain(job.virtual_texts()).collect();
         let reading =
             Reading::new(self.scans, work.lane.executor.epoch(), cc1, search, files, &texts);
-        Ok((outcome, Record::of(work, cc1, &reading, None)))
+        Ok((outcome, FilesRead::of(work, cc1, &reading, None)))
     }
 }

@@ -11,7 +11,7 @@ use super::history::History;
 use super::level::{Level, LevelRecipe};
 use super::messages::Translator;
 use super::options;
-use super::site::{Site, Subject};
+use super::stand_in::{SourcePass, StandInPass};
 use crate::bytes::{Word, contains};
 use crate::depfile::spelling;
 use crate::headers::{BYTE_ORDER_MARK, Guard, Scan, folder_of, has_word};
@@ -31,15 +31,15 @@ pub(crate) struct Prefix {
 
 /// A fork that compiles the source. `new_task` says what else it is to do.
 pub(crate) fn fork<'a>(
-    subject: &'a Subject<'a>,
+    original: &'a SourcePass<'a>,
     new_task: &dyn Fn() -> io::Result<Task>,
 ) -> Result<(Fork<'a>, Prefix), NoFork> {
-    check(subject).map_err(NoFork::Refused)?;
-    let Subject { lane, cc1, source, .. } = *subject;
+    check(original).map_err(NoFork::Refused)?;
+    let SourcePass { lane, cc1, source, .. } = *original;
     let cutter = Cutter {
-        scans: subject.scans,
+        scans: original.scans,
         epoch: lane.executor.epoch(),
-        search: subject.search,
+        search: original.search,
         takes_verbatim: !cc1.options.iter().any(|option| {
             ["everything", "unused-macros"].iter().any(|group| {
                 option.name.begins("-W")
@@ -52,11 +52,11 @@ pub(crate) fn fork<'a>(
     // The search for headers does not see files from memory.
     let cuts = cutter.cuts(
         cc1.input(),
-        if subject.source_is_virtual { &source[..source.len().min(3)] } else { source },
+        if original.source_is_virtual { &source[..source.len().min(3)] } else { source },
     );
     let digests: Vec<Digest> = cuts.iter().map(Cut::digest).collect();
 
-    let (cache, key) = (lane.executor.cache(), Site::history_key(subject)?);
+    let (cache, key) = (lane.executor.cache(), StandInPass::history_key(original)?);
     let mut history = History::load(cache, key);
     let (mut shared, is_edited) = history.visit(cc1.input(), Digest::of(source), &digests);
     if shared == 0 && cuts.len() > 1 {
@@ -66,15 +66,15 @@ pub(crate) fn fork<'a>(
     let wanted = [shared, if is_edited || shared == 0 { cuts.len() - 1 } else { 0 }];
     loop {
         let last_snapshot = history.last_snapshot;
-        let site = Site::new(
-            subject,
-            history.late_macros(cc1, |name| mentions(subject, last_snapshot, name)),
+        let pass = StandInPass::new(
+            original,
+            history.late_macros(cc1, |name| mentions(original, last_snapshot, name)),
         )?;
         history.save(cache, key);
-        let mut chooser = Chooser { site: &site, cuts: &cuts, obstacle: None };
-        match chooser.fork(subject, wanted, new_task) {
+        let mut chooser = Chooser { pass: &pass, cuts: &cuts, obstacle: None };
+        match chooser.fork(original, wanted, new_task) {
             Ok((fork, prefix)) => {
-                let used = Some(LevelRecipe::new(&site, &cuts[prefix.used], None).action().key());
+                let used = Some(LevelRecipe::new(&pass, &cuts[prefix.used], None).action().key());
                 if used != last_snapshot {
                     // Others may have added to it meanwhile.
                     let mut history = History::load(cache, key);
@@ -83,13 +83,13 @@ pub(crate) fn fork<'a>(
                 }
                 return Ok((fork, prefix));
             }
-            Err(failure) => history.mention(late_macro_in(&site, &failure).ok_or(failure)?),
+            Err(failure) => history.mention(late_macro_in(&pass, &failure).ok_or(failure)?),
         }
     }
 }
 
-fn check(subject: &Subject) -> Result<(), String> {
-    let Subject { cc1, source, .. } = subject;
+fn check(original: &SourcePass) -> Result<(), String> {
+    let SourcePass { cc1, source, .. } = original;
     // clang looks at a file's first bytes for the marks of encodings that it refuses.
     let first = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source).first();
     let starts_plainly = first.is_none_or(|byte| {
@@ -110,7 +110,7 @@ fn check(subject: &Subject) -> Result<(), String> {
         || cc1.find("-cuid=").is_some_and(|id| id.value().is_empty())
         || cc1
             .find("-main-file-name")
-            .is_some_and(|given| Some(given.value()) != name && !subject.source_is_virtual)
+            .is_some_and(|given| Some(given.value()) != name && !original.source_is_virtual)
     {
         Err("the source's name or unit ID is unusual".into())
     } else {
@@ -142,22 +142,22 @@ fn shared_with_neighbours(cutter: &Cutter, source: &Path, own: &[Digest]) -> usi
 }
 
 /// A guess at whether a prefix uses a macro, by the text of the last one.
-fn mentions(subject: &Subject, last_snapshot: Option<Digest>, name: &[u8]) -> bool {
+fn mentions(original: &SourcePass, last_snapshot: Option<Digest>, name: &[u8]) -> bool {
     let stored =
-        last_snapshot.and_then(|key| subject.lane.executor.cache().get::<Printed>(key).ok());
+        last_snapshot.and_then(|key| original.lane.executor.cache().get::<Printed>(key).ok());
     let mut files = stored.iter().flat_map(|entry| &entry.inputs).flat_map(|inputs| &inputs.files);
-    subject.virtual_files.iter().any(|(_, text)| has_word(text, name))
+    original.virtual_files.iter().any(|(_, text)| has_word(text, name))
         || files.any(|file| std::fs::read(&file.path).is_ok_and(|text| has_word(&text, name)))
 }
 
 /// The late macro that a snapshot has refused to do without.
-fn late_macro_in<'a>(site: &'a Site, failure: &NoFork) -> Option<&'a Vec<u8>> {
+fn late_macro_in<'a>(pass: &'a StandInPass, failure: &NoFork) -> Option<&'a Vec<u8>> {
     let NoFork::Refused(why) = failure else { return None };
-    site.late_macros.get(why.rsplit(' ').next()?.as_bytes())
+    pass.late_macros.get(why.rsplit(' ').next()?.as_bytes())
 }
 
 struct Chooser<'a> {
-    site: &'a Site<'a>,
+    pass: &'a StandInPass<'a>,
     cuts: &'a [Cut],
     /// Why a deeper snapshot is not used.
     obstacle: Option<String>,
@@ -166,17 +166,17 @@ struct Chooser<'a> {
 impl Chooser<'_> {
     fn fork<'a>(
         &mut self,
-        subject: &'a Subject<'a>,
+        original: &'a SourcePass<'a>,
         wanted: [usize; 2],
         new_task: &dyn Fn() -> io::Result<Task>,
     ) -> Result<(Fork<'a>, Prefix), NoFork> {
-        let (site, cuts) = (self.site, self.cuts);
+        let (pass, cuts) = (self.pass, self.cuts);
         let mut prefix = self.deepest_before(cuts.len())?;
         let mut made = vec![prefix.level.clone()];
         for depth in wanted {
             if depth > prefix.used {
                 match LevelRecipe::new(
-                    site,
+                    pass,
                     &cuts[depth],
                     Some((&prefix.level, &cuts[prefix.used])),
                 )
@@ -194,11 +194,11 @@ impl Chooser<'_> {
         }
         let forked = loop {
             let (cut, facts) = (&cuts[prefix.used], &prefix.level.facts);
-            let mut task = prefix.level.task(site, cut, &site.late_definitions(), new_task()?)?;
-            site.add_source(&mut task, cut.position, !facts.messages.is_empty())?;
-            match subject.launcher.fork(subject.lane, prefix.level.snapshot(), &task) {
+            let mut task = prefix.level.task(pass, cut, &pass.late_definitions(), new_task()?)?;
+            pass.add_source(&mut task, cut.position, !facts.messages.is_empty())?;
+            match original.launcher.fork(original.lane, prefix.level.snapshot(), &task) {
                 Err(failure @ NoFork::Refused(_))
-                    if prefix.used > 0 && late_macro_in(site, &failure).is_none() =>
+                    if prefix.used > 0 && late_macro_in(pass, &failure).is_none() =>
                 {
                     self.obstacle = Some(failure.to_string());
                     prefix = self.deepest_before(prefix.used)?;
@@ -207,7 +207,7 @@ impl Chooser<'_> {
             }
         };
         // A snapshot's pages outlast it in its forks, so it counts as used after them.
-        let registry = &site.launcher.registry;
+        let registry = &pass.launcher.registry;
         prefix.level.facts.snapshots.iter().rev().for_each(|snapshot| registry.mark_used(snapshot));
         made.iter()
             .chain([&prefix.level])
@@ -222,8 +222,8 @@ impl Chooser<'_> {
             None if used + 1 == self.cuts.len() => "that is all that the source starts with",
             None => "other sources share no more",
         };
-        let label = &self.site.stand_in_action.label;
-        self.site
+        let label = &self.pass.stand_in_action.label;
+        self.pass
             .lane
             .executor
             .journal
@@ -232,12 +232,12 @@ impl Chooser<'_> {
 
     /// The deepest snapshot that is resident and fits, or else a new one that has nothing of the source.
     fn deepest_before(&mut self, limit: usize) -> Result<Prefix, NoFork> {
-        let (site, cuts) = (self.site, self.cuts);
-        let recipe = |depth: usize| LevelRecipe::new(site, &cuts[depth], None);
+        let (pass, cuts) = (self.pass, self.cuts);
+        let recipe = |depth: usize| LevelRecipe::new(pass, &cuts[depth], None);
         if let Some(prefix) =
             (0..limit).rev().find_map(|depth| self.fitting(depth, recipe(depth).resident()?))
         {
-            site.lane.executor.journal.count(statistics::HITS, site.stand_in_action.label.kind);
+            pass.lane.executor.journal.count(statistics::HITS, pass.stand_in_action.label.kind);
             return Ok(prefix);
         }
         let level = recipe(0).resident_or_made()?;
@@ -247,7 +247,7 @@ impl Chooser<'_> {
 
     /// `None` if the source's text would have been read in another way.
     fn fitting(&mut self, used: usize, level: Level) -> Option<Prefix> {
-        let (cc1, cut) = (self.site.cc1, &self.cuts[used]);
+        let (cc1, cut) = (self.pass.cc1, &self.cuts[used]);
         let prefix = Prefix {
             level,
             source: cc1.input().into(),
@@ -256,7 +256,7 @@ impl Chooser<'_> {
             wraps_messages: cc1
                 .find("-fmessage-length=")
                 .is_some_and(|length| length.value() != "0"),
-            has_late_macros: !self.site.late_macros.is_empty(),
+            has_late_macros: !self.pass.late_macros.is_empty(),
         };
         let facts = &prefix.level.facts;
         let read = if cut.hoisted.is_empty() { Vec::new() } else { prefix.level.dependencies() };

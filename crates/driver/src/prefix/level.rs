@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cuts::{Cut, FIRST_TAG};
 use super::messages::DIRECTIVES;
-use super::site::Site;
+use super::stand_in::StandInPass;
 use crate::bytes::joined;
 use crate::headers::{Dependency, Guard, Reading, folder_of, record_named_files};
 
@@ -68,7 +68,7 @@ impl Level {
     /// A task for a fork that goes on from `cut`, which this has reached, with these directives.
     pub(super) fn task(
         &self,
-        site: &Site,
+        pass: &StandInPass,
         cut: &Cut,
         directives: &[u8],
         mut task: Task,
@@ -88,22 +88,22 @@ impl Level {
             }
         }
         task.add_file(
-            &directives_file(site, self.facts.snapshots.len() - 1),
+            &directives_file(pass, self.facts.snapshots.len() - 1),
             &[&text, directives].concat(),
         )?;
-        task.request.unseen = cut.open_guards.iter().chain(&site.late_macros).cloned().collect();
-        site.add_virtual_files(&mut task)?;
+        task.request.unseen = cut.open_guards.iter().chain(&pass.late_macros).cloned().collect();
+        pass.add_virtual_files(&mut task)?;
         Ok(task)
     }
 }
 
 /// Each snapshot waits where clang opens the next of these, and each includes the one after it.
-fn directives_file(site: &Site, depth: usize) -> PathBuf {
-    joined(folder_of(site.cc1.input()), format!("{DIRECTIVES}{depth}")).into()
+fn directives_file(pass: &StandInPass, depth: usize) -> PathBuf {
+    joined(folder_of(pass.cc1.input()), format!("{DIRECTIVES}{depth}")).into()
 }
 
 pub(super) struct LevelRecipe<'a> {
-    pub site: &'a Site<'a>,
+    pub pass: &'a StandInPass<'a>,
     pub cut: &'a Cut,
     /// Without one, clang is started.
     pub base: Option<(&'a Level, &'a Cut)>,
@@ -111,54 +111,54 @@ pub(super) struct LevelRecipe<'a> {
 }
 
 impl<'a> LevelRecipe<'a> {
-    pub fn new(site: &'a Site, cut: &'a Cut, base: Option<(&'a Level, &'a Cut)>) -> Self {
-        Self { site, cut, base, failure: RefCell::default() }
+    pub fn new(pass: &'a StandInPass, cut: &'a Cut, base: Option<(&'a Level, &'a Cut)>) -> Self {
+        Self { pass, cut, base, failure: RefCell::default() }
     }
 
     pub fn action(&self) -> Action {
-        let mut action = self.site.stand_in_action.clone();
+        let mut action = self.pass.stand_in_action.clone();
         action.facts.push(self.cut.digest());
         action
     }
 
     pub fn resident(&self) -> Option<Level> {
-        Level::of(self.site.lane.peek(&self.action(), self)?).ok()
+        Level::of(self.pass.lane.peek(&self.action(), self)?).ok()
     }
 
     pub fn resident_or_made(&self) -> Result<Level, NoFork> {
-        let outcome = self.site.lane.run(&self.action(), self)?;
+        let outcome = self.pass.lane.run(&self.action(), self)?;
         self.failure.take().map_or_else(|| Ok(Level::of(outcome)?), Err)
     }
 
     fn pause(&self, work: &Work) -> Result<Outcome, NoFork> {
-        let Self { site, cut, base, .. } = *self;
+        let Self { pass, cut, base, .. } = *self;
         let mut facts = base.map(|(level, _)| level.facts.clone()).unwrap_or_default();
         let trigger = format!("{DIRECTIVES}{}", facts.snapshots.len());
         let mut directives = base.map(|(_, earlier)| cut.text_after(earlier)).unwrap_or_default();
         directives.extend(format!("#line {FIRST_TAG}\n#include \"{}\"\n", &trigger[1..]).bytes());
         let mut task = match base {
-            Some((level, earlier)) => level.task(site, earlier, &directives, Task::new()?)?,
-            None => site.first_task()?,
+            Some((level, earlier)) => level.task(pass, earlier, &directives, Task::new()?)?,
+            None => pass.first_task()?,
         };
         task.request.reports_files = true;
         let description =
             format!("{}: snapshot up to {}", work.action.label.subject, cut.last_header);
         let (snapshot, fork) =
-            site.launcher.pause(task, &trigger, description, |task| match base {
-                Some((level, _)) => site.launcher.fork(work.lane, level.snapshot(), task),
-                None => site.launcher.start(work, task),
+            pass.launcher.pause(task, &trigger, description, |task| match base {
+                Some((level, _)) => pass.launcher.fork(work.lane, level.snapshot(), task),
+                None => pass.launcher.start(work, task),
             })?;
         facts.snapshots.push(snapshot);
         facts.messages.extend(fork.messages()?);
 
-        let (epoch, file) = (work.lane.executor.epoch(), directives_file(site, 0));
-        let virtual_files = site.virtual_files.iter().filter(|_| base.is_none());
+        let (epoch, file) = (work.lane.executor.epoch(), directives_file(pass, 0));
+        let virtual_files = pass.virtual_files.iter().filter(|_| base.is_none());
         let texts: Vec<_> = virtual_files.copied().chain([(&*file, &directives[..])]).collect();
         let reading =
-            Reading::of_opened(site.scans, epoch, &site.stand_in, site.search, fork.opened, &texts);
+            Reading::of_opened(pass.scans, epoch, &pass.stand_in, pass.search, fork.opened, &texts);
         let earlier = base.map(|(level, _)| level.dependencies()).unwrap_or_default();
         let inputs = base.map_or_else(
-            || Ok(vec![record_named_files(epoch, site.cc1)?]),
+            || Ok(vec![record_named_files(epoch, pass.cc1)?]),
             |(level, _)| level.inputs.clone(),
         );
         let inputs = inputs.and_then(|below| {
@@ -185,8 +185,8 @@ impl<'a> LevelRecipe<'a> {
     fn identities(&self, inputs: &[Arc<Inputs>]) -> Digest {
         let files = inputs.iter().flat_map(|inputs| &inputs.files).map(|file| &*file.path);
         let paths = files
-            .chain(self.site.search.folders())
-            .chain([folder_of(self.site.cc1.input()), Path::new(".")]);
+            .chain(self.pass.search.folders())
+            .chain([folder_of(self.pass.cc1.input()), Path::new(".")]);
         let identity =
             |path: &Path| path.metadata().map_or([0; 2], |status| [status.dev(), status.ino()]);
         paths
@@ -206,7 +206,7 @@ impl Recipe for LevelRecipe<'_> {
 
     fn check(&self, stored: &Outcome) -> Result<(), Miss> {
         let level = Level::of(stored.clone()).map_err(|_| Miss::Damaged)?;
-        let registry = &self.site.launcher.registry;
+        let registry = &self.pass.launcher.registry;
         if !registry.answers(level.snapshot()) {
             return Err(Miss::Because("the snapshot has ended".into()));
         }

@@ -7,7 +7,7 @@ mod history;
 mod level;
 mod messages;
 mod options;
-mod site;
+mod stand_in;
 
 pub(crate) use self::choice::{Prefix, fork};
-pub(crate) use self::site::Subject;
+pub(crate) use self::stand_in::SourcePass;

@@ -8,14 +8,14 @@ use crate::clang::Cc1;
 use crate::headers::{Dependency, Reading, record_named_files};
 use crate::prefix::Prefix;
 
-pub(super) struct Record {
+pub(super) struct FilesRead {
     pub dependencies: Vec<Dependency>,
     pub inputs: Result<Vec<Arc<Inputs>>, Unrecordable>,
     /// See [`Reading::pragma_files`].
     pub pragma_files: Vec<Digest>,
 }
 
-impl Record {
+impl FilesRead {
     /// `reading` is what came after the prefix, if a snapshot has read one.
     pub fn of(work: &Work, cc1: &Cc1, reading: &Reading, prefix: Option<&Prefix>) -> Self {
         let (executor, level) = (work.lane.executor, prefix.map(|prefix| &prefix.level));

@@ -20,7 +20,7 @@ use crate::headers::{Scans, SearchPath};
 const FAT_BINARY: &str = "/fatcc/fatbin";
 
 /// A pass that is to be compiled by a fork.
-pub(crate) struct Subject<'a> {
+pub(crate) struct SourcePass<'a> {
     pub lane: &'a Lane<'a>,
     pub launcher: &'a Launcher,
     pub scans: &'a Scans,
@@ -37,9 +37,9 @@ pub(crate) struct Subject<'a> {
     pub plugin_version: Option<u32>,
 }
 
-/// A subject, once it is settled which macros its snapshots do without.
-pub(super) struct Site<'a> {
-    subject: &'a Subject<'a>,
+/// A pass, once it is settled which macros its snapshots do without.
+pub(super) struct StandInPass<'a> {
+    original: &'a SourcePass<'a>,
     pub late_macros: BTreeSet<Vec<u8>>,
     pub stand_in: Cc1,
     /// That of a snapshot, but for its cut.
@@ -47,17 +47,17 @@ pub(super) struct Site<'a> {
     stand_in_text: Vec<u8>,
 }
 
-impl<'a> std::ops::Deref for Site<'a> {
-    type Target = Subject<'a>;
+impl<'a> std::ops::Deref for StandInPass<'a> {
+    type Target = SourcePass<'a>;
 
     fn deref(&self) -> &Self::Target {
-        self.subject
+        self.original
     }
 }
 
-impl<'a> Site<'a> {
-    pub fn new(subject: &'a Subject<'a>, late_macros: BTreeSet<Vec<u8>>) -> io::Result<Self> {
-        let Subject { cc1, action, .. } = subject;
+impl<'a> StandInPass<'a> {
+    pub fn new(original: &'a SourcePass<'a>, late_macros: BTreeSet<Vec<u8>>) -> io::Result<Self> {
+        let SourcePass { cc1, action, .. } = original;
         let mut stand_in = cc1.without(|option| {
             option.class == Class::Macro && late_macros.contains(option.macro_name())
         });
@@ -68,34 +68,34 @@ impl<'a> Site<'a> {
             option.name = joined("-cuid=", stand_in_unit_id());
         }
         let mut extra =
-            Vec::from_iter(subject.plugin_version.map(|_| joined("-fpass-plugin=", LIBRARY_PATH)));
+            Vec::from_iter(original.plugin_version.map(|_| joined("-fpass-plugin=", LIBRARY_PATH)));
         extra.extend(
-            subject.fat_binary.iter().flat_map(|_| words!["-fcuda-include-gpubinary", FAT_BINARY]),
+            original.fat_binary.iter().flat_map(|_| words!["-fcuda-include-gpubinary", FAT_BINARY]),
         );
         let args = stand_in.clone().with(extra).args(Path::new("-"));
 
-        let stand_in_text = stand_in_text(subject.source.len());
+        let stand_in_text = stand_in_text(original.source.len());
         let place =
             Key::new("place").text(std::env::current_dir()?).text(stand_in_text.len().to_string());
-        let files = subject
+        let files = original
             .virtual_files
             .iter()
             .fold(place, |key, (path, text)| key.text(path).bytes(text));
         let stand_in_action = Action {
             label: Label { kind: "snapshot", ..action.label.clone() },
             tools: action.tools.clone(),
-            facts: vec![subject.launcher.world, files.finish()],
+            facts: vec![original.launcher.world, files.finish()],
             reach: Reach::Local,
             ..clang::action("", "", cc1.program(), args)
         };
-        Ok(Self { subject, late_macros, stand_in, stand_in_action, stand_in_text })
+        Ok(Self { original, late_macros, stand_in, stand_in_action, stand_in_text })
     }
 
     /// Stands for the options but for their macros, and for the source's folder.
-    pub fn history_key(subject: &Subject) -> io::Result<Digest> {
-        let macros = subject.cc1.of_class(Class::Macro).map(|option| option.macro_name().into());
+    pub fn history_key(original: &SourcePass) -> io::Result<Digest> {
+        let macros = original.cc1.of_class(Class::Macro).map(|option| option.macro_name().into());
         Ok(Key::new("history")
-            .digest(Site::new(subject, macros.collect())?.stand_in_action.key())
+            .digest(StandInPass::new(original, macros.collect())?.stand_in_action.key())
             .finish())
     }
 
