@@ -63,6 +63,8 @@ pub struct Fork<'a> {
     unrecorded: (SystemTime, Duration),
     /// The real files that it has opened to read, if the request asks for them.
     pub opened: Vec<PathBuf>,
+    /// Whether LLVM has raised a warning since the checkpoint, shown or not.
+    pub has_complained: bool,
 }
 
 impl Task {
@@ -133,6 +135,7 @@ impl<'a> Fork<'a> {
             stderr,
             unrecorded,
             opened: Vec::new(),
+            has_complained: false,
         };
         match fork.report()? {
             Report::Started { pid } => {
@@ -149,6 +152,7 @@ impl<'a> Fork<'a> {
         let (event, used) = loop {
             match self.report()? {
                 Report::Opened(path) => self.opened.push(std::ffi::OsString::from_vec(path).into()),
+                Report::Complained => self.has_complained = true,
                 Report::Paused(used, bytes) => break (Event::Paused(bytes), used),
                 Report::AtCheckpoint(used) => break (Event::AtCheckpoint, used),
                 Report::Ended(used, code @ (0 | 1)) => {

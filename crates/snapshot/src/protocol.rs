@@ -103,6 +103,8 @@ pub enum Report {
     /// With the bytes of memory that it shares with no other process.
     Paused(Used, u64),
     AtCheckpoint(Used),
+    /// After the checkpoint, LLVM has given clang a warning or an error, which clang may hide.
+    Complained,
     Ended(Used, i32),
 }
 

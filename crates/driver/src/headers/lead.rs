@@ -37,7 +37,8 @@ enum Line {
     IfNotDefined(Vec<u8>),
     If,
     EndIf,
-    Define(Vec<u8>),
+    /// A `#define` of which clang has nothing to say.
+    Flag(Vec<u8>),
     Other,
 }
 
@@ -57,7 +58,7 @@ pub(crate) fn lead(text: &[u8], is_header: bool) -> Vec<Step> {
                 start = (position, number);
                 continue;
             }
-            (Line::Define(name), Some(opened)) if name == opened => StepKind::Guard(Some(name)),
+            (Line::Flag(name), Some(opened)) if name == opened => StepKind::Guard(Some(name)),
             (_, Some(_)) => break,
             (Line::IfNotDefined(name), _) if is_header && depth == 0 => {
                 guard = Some(name);
@@ -114,6 +115,11 @@ fn read_line(text: &[u8]) -> Option<(Line, usize)> {
     let is_raw_string =
         |word: &Token| matches!(word, Token::Literal(text) if !b"\"'".contains(&text[0]));
     (!words.contains(&EndOfLine) && !words.iter().any(is_raw_string)).then_some(())?;
+    // clang warns of the first two, and joins the others to the declaration that follows.
+    let has_any = |marks: &[&str]| marks.iter().any(|mark| contains(&joined, mark));
+    let is_documentation =
+        has_any(&["//<", "/*<"]) || !words.is_empty() && has_any(&["///", "//!", "/**", "/*!"]);
+    (!is_documentation).then_some(())?;
     // clang has nothing to say of these comments, so they can be left out.
     let is_silent = std::str::from_utf8(raw).is_ok()
         && !contains(
@@ -140,14 +146,22 @@ fn read_line(text: &[u8]) -> Option<(Line, usize)> {
             Identifier(b"diagnostic"),
             ..,
         ] => Line::Other,
-        [Hash, Identifier(b"ifndef"), Identifier(name)] => Line::IfNotDefined(name.into()),
+        [Hash, Identifier(b"ifndef"), Identifier(name)] if is_silent => {
+            Line::IfNotDefined(name.into())
+        }
         [Hash, Identifier(b"if" | b"ifdef" | b"ifndef"), ..]
             if !contains(raw, "<") || !contains(raw, "/*") =>
         {
             Line::If
         }
         [Hash, Identifier(b"endif"), ..] => Line::EndIf,
-        [Hash, Identifier(b"define"), Identifier(name), ..] => Line::Define(name.into()),
+        [Hash, Identifier(b"define"), Identifier(name)]
+        | [Hash, Identifier(b"define"), Identifier(name), Token::Other(b'0'..=b'9')]
+            if is_silent && is_unreserved(name) =>
+        {
+            Line::Flag(name.into())
+        }
+        [Hash, Identifier(b"define"), Identifier(_), ..] => Line::Other,
         [Hash, Identifier(b"undef" | b"else"), ..] => Line::Other,
         [Hash, Identifier(b"elif" | b"error" | b"warning"), ..] if !contains(raw, "/*") => {
             Line::Other
@@ -155,6 +169,11 @@ fn read_line(text: &[u8]) -> Option<(Line, usize)> {
         _ => return None,
     };
     Some((line, raw.len()))
+}
+
+fn is_unreserved(name: &[u8]) -> bool {
+    let is_plain = name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_plain && !name.starts_with(b"_") && !contains(name, "__")
 }
 
 /// What a line includes, if it holds nothing else.
@@ -183,7 +202,9 @@ mod tests {
         "#if A\n#include <maybe>\n#else\n#undef B\n#endif",
         "#pragma clang diagnostic push",
     ];
-    const ENDS: [&str; 8] = [
+    const ENDS: [&str; 10] = [
+        "//< trailing",
+        "#include <a> /// of the next",
         "int x;",
         "#pragma once",
         "#include NAME",

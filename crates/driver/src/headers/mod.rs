@@ -12,4 +12,4 @@ pub(crate) use self::lexer::has_word;
 pub(crate) use self::reading::{Dependency, Reading, record_named_files};
 pub(crate) use self::scan::{Guard, Include, Scan};
 pub(crate) use self::scans::Scans;
-pub(crate) use self::search::{SearchPath, folder_of};
+pub(crate) use self::search::{Found, SearchPath, folder_of};

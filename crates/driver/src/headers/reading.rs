@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Digest, Epoch, Inputs, Key, Recorder, Role, Unrecordable};
+use fatcc_engine::{Epoch, Inputs, Recorder, Role, Unrecordable};
 
 use super::scan::{Include, Scan};
 use super::scans::{ScannedFile, Scans};
@@ -46,7 +46,6 @@ pub(crate) struct Reading<'a> {
     files: Vec<(Dependency, Option<Arc<ScannedFile>>)>,
     /// Text that is in no file: the command line's and standard input's, with its folder.
     unnamed: Vec<(PathBuf, Scan)>,
-    unnamed_digest: Digest,
 }
 
 impl<'a> Reading<'a> {
@@ -73,14 +72,8 @@ impl<'a> Reading<'a> {
                 source,
             )
         };
-        let unnamed_digest = texts
-            .iter()
-            .fold(Key::new("unnamed").texts(cc1.args(Path::new(""))), |key, (_, text)| {
-                key.bytes(text)
-            })
-            .finish();
         let files = paths.into_iter().map(describe).collect();
-        let mut reading = Self { scans, epoch, cc1, search, files, unnamed, unnamed_digest };
+        let mut reading = Self { scans, epoch, cc1, search, files, unnamed };
         reading.claim_neighbours();
         reading
     }
@@ -153,15 +146,6 @@ impl<'a> Reading<'a> {
                 (Path::new("the command line or its input"), &**folder, scan)
             }),
         )
-    }
-
-    /// The contents of the texts that may turn the back end's warnings on or off.
-    pub fn pragma_files(&self) -> Vec<Digest> {
-        let sources = self.files.iter().filter_map(|(_, source)| source.as_deref());
-        let named =
-            sources.filter(|source| source.scan.steers_back_end).map(|source| source.digest);
-        let unnamed = self.unnamed.iter().any(|(_, scan)| scan.steers_back_end);
-        named.chain(unnamed.then_some(self.unnamed_digest)).collect()
     }
 
     /// Checks that the result depends on nothing beyond what [`record`](Self::record) covers.

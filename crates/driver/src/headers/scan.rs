@@ -6,14 +6,6 @@ use super::lexer::{Lexer, Token, is_identifier_byte, logical_lines};
 use crate::bytes::{Word, contains, os};
 
 const PASTES: &str = "may paste the name of a built-in macro together";
-const BACK_END_WARNINGS: [&str; 6] = [
-    "-Wpass-failed",
-    "-Wframe-larger-than",
-    "-Wattribute-warning",
-    "-Winline-asm",
-    "-Wbackend-plugin",
-    "-Wsource-mgr",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Include {
@@ -48,8 +40,6 @@ pub(crate) struct Scan {
     /// `.incbin` or `.include`, whose file the back end reads.
     pub assembler_reads_files: bool,
     pub reads_clock: bool,
-    /// It names a warning that the back end gives, so a pragma may turn that on or off.
-    pub steers_back_end: bool,
 }
 
 impl Scan {
@@ -157,8 +147,6 @@ impl<'a> Scanner<'a> {
                 scan.warns_of_unused_macros |= self.last_word != b"ignored"
                     && (contains(text, "-Wunused-macros") || contains(text, "-Weverything"))
                     && !contains(text, "ignored");
-                scan.steers_back_end |= contains(text, "-W")
-                    && BACK_END_WARNINGS.iter().any(|name| contains(text, name));
             }
             Token::Identifier(word) => self.last_word = word,
             _ => {}

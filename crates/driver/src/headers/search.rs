@@ -16,6 +16,13 @@ pub(crate) struct SearchPath {
     effective: Vec<(SearchKind, PathBuf)>,
 }
 
+pub(crate) struct Found {
+    pub path: PathBuf,
+    /// Where in the search it was found, or else the includer that it lies beside. `#include_next`
+    /// goes on from there.
+    pub place: Option<usize>,
+}
+
 /// The folder in which `#include "name"` in this file looks first, as clang spells it.
 pub(crate) fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -68,20 +75,25 @@ impl SearchPath {
         folders.map(|(_, folder)| folder.as_path())
     }
 
-    /// The file that `include` finds from a file in `folder`, and the kind of search folder that
-    /// holds it: `None` if it lies beside the includer, or is named by its whole path.
-    pub fn resolve(
-        &self,
-        include: &Include,
-        folder: &Path,
-    ) -> Option<(PathBuf, Option<SearchKind>)> {
-        let searched =
-            self.effective.iter().filter(|(kind, _)| include.quoted || *kind != SearchKind::Quote);
-        let folders = include.quoted.then_some((None, folder)).into_iter();
-        let folders = folders.chain(searched.map(|(kind, folder)| (Some(*kind), folder.as_path())));
+    /// The file that `include` finds from another.
+    pub fn resolve(&self, include: &Include, includer: &Found) -> Option<Found> {
+        let name = Path::new(&include.name);
+        if name.is_absolute() {
+            return name.is_file().then(|| Found { path: name.into(), place: None });
+        }
+        let beside = include.quoted.then(|| (includer.place, folder_of(&includer.path)));
+        let searched = self.effective.iter().enumerate().filter_map(|(place, (kind, folder))| {
+            (include.quoted || *kind != SearchKind::Quote).then_some((Some(place), &**folder))
+        });
+        let folders = beside.into_iter().chain(searched);
         folders
-            .map(|(kind, folder)| (folder.join(&include.name), kind))
-            .find(|(path, _)| path.is_file())
+            .map(|(place, folder)| Found { path: folder.join(name), place })
+            .find(|found| found.path.is_file())
+    }
+
+    /// The folder of the search that a file counts as found in.
+    pub fn place_of(&self, found: &Found) -> Option<&(SearchKind, PathBuf)> {
+        self.effective.get(found.place?)
     }
 
     /// Whether the closest search folder above `file` is a system folder.

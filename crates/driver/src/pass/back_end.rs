@@ -1,23 +1,24 @@
 //! From a pass's bitcode to its result. That is known by the bitcode, so an edit that leaves the
 //! code as it was skips this, the longer half of the pass.
 
-use fatcc_engine::{Action, ActionInput, Artifact, Digest, FileId, Label, Reach};
+use fatcc_engine::{Action, ActionInput, Artifact, Digest, FileId, Key, Label, Reach};
 
 use super::job::PassJob;
-use crate::bytes::words;
-use crate::clang::{Class, Effect};
+use crate::bytes::{Word, words};
+use crate::clang::{Cc1Option, Class, Effect};
 
 /// The action for what is left of `pass` once its front end has made `bitcode`.
-///
-/// `pragma_files` may turn the back end's warnings on or off, which bitcode does not show.
 pub(super) fn action(
     job: &PassJob,
     pass: &Action,
     bitcode: &Artifact,
     named_files: Vec<Digest>,
-    pragma_files: &[Digest],
 ) -> Action {
-    let cc1 = job.pass.cc1.without(|option| {
+    // A worker has not seen the source's pragmas, so it must show every warning that LLVM raises.
+    let sets_warnings = |option: &Cc1Option| option.name.begins("-W") || option.name == "-w";
+    let warnings = job.pass.cc1.options.iter().filter(|option| sets_warnings(option));
+    let warnings = Key::new("warnings").texts(warnings.map(|option| &option.name)).finish();
+    let cc1 = job.pass.cc1.without(sets_warnings).without(|option| {
         // Their whole effect is in the bitcode.
         matches!(
             option.class,
@@ -30,8 +31,7 @@ pub(super) fn action(
     });
     let bitcode_suffices = cc1.is_device()
         && cc1.causing(Effect::BackEndNeedsSource).is_none()
-        && cc1.named_files().is_empty()
-        && pragma_files.is_empty();
+        && cc1.named_files().is_empty();
     let mut command = cc1.command_without_input(job.object());
     command
         .args
@@ -40,7 +40,7 @@ pub(super) fn action(
         label: Label { kind: "back end", ..pass.label.clone() },
         commands: [command].into_iter().chain(job.pass.link.clone()).collect(),
         inputs: vec![ActionInput::of_artifact("bitcode", bitcode)],
-        facts: [&named_files, pragma_files].concat(),
+        facts: [named_files, vec![warnings]].concat(),
         reach: if bitcode_suffices { Reach::Worker } else { Reach::Shared },
         ..pass.clone()
     }

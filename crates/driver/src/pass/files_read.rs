@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fatcc_engine::{Digest, Inputs, Unrecordable, Work};
+use fatcc_engine::{Inputs, Unrecordable, Work};
 
 use crate::clang::Cc1;
 use crate::headers::{Dependency, Reading, record_named_files};
@@ -11,8 +11,6 @@ use crate::prefix::Prefix;
 pub(super) struct FilesRead {
     pub dependencies: Vec<Dependency>,
     pub inputs: Result<Vec<Arc<Inputs>>, Unrecordable>,
-    /// See [`Reading::pragma_files`].
-    pub pragma_files: Vec<Digest>,
 }
 
 impl FilesRead {
@@ -38,18 +36,13 @@ impl FilesRead {
             format_args!("{}: record inputs", work.action.label),
             record,
         );
-        let mut pragma_files = reading.pragma_files();
-        pragma_files.extend(level.iter().flat_map(|level| &level.facts.pragma_files));
-        pragma_files.sort();
-        pragma_files.dedup();
         Self {
             dependencies: earlier.into_iter().chain(reading.dependencies().cloned()).collect(),
             inputs,
-            pragma_files,
         }
     }
 
     pub fn of_failure() -> Self {
-        Self { dependencies: Vec::new(), inputs: Ok(Vec::new()), pragma_files: Vec::new() }
+        Self { dependencies: Vec::new(), inputs: Ok(Vec::new()) }
     }
 }

@@ -89,10 +89,7 @@ impl Forked<'_> {
                 Ok(task)
             };
             match prefix::fork(&subject, &with_output) {
-                Ok((mut fork, prefix)) => {
-                    fork.opened.extend(own.is_empty().then(|| cc1.input().into()));
-                    return self.follow(fork, Some(&prefix), &own);
-                }
+                Ok((fork, prefix)) => return self.follow(fork, Some(&prefix), &own),
                 Err(NoFork::Refused(why)) => work
                     .lane
                     .executor
@@ -122,6 +119,12 @@ impl Forked<'_> {
                 if matches!(event, Event::AtCheckpoint) { "front end" } else { "compile" }
             )
         })?;
+        if let Some(prefix) = prefix {
+            if fork.opened.iter().any(|path| prefix.is_source(path)) {
+                return Err(NoFork::Lost("the source includes itself".into()));
+            }
+            fork.opened.splice(..0, texts.is_empty().then(|| cc1.input().into()));
+        }
         let record = |fork: &Fork| {
             if prefix.is_some_and(|prefix| !prefix.was_followed_by(&fork.opened)) {
                 return Err(NoFork::Lost("clang has found another header than fatcc".into()));
@@ -158,13 +161,15 @@ impl Forked<'_> {
             let mut finished = self.vetted(finished, prefix)?;
             finished.stderr =
                 without_summary(&finished.stderr).get(said.len()..).unwrap_or_default().into();
-            let has_messages = !finished.stderr.is_empty();
+            let asks_for_remarks = cc1.options.iter().any(|option| option.name.begins("-R"));
+            let has_messages =
+                !finished.stderr.is_empty() || fork.has_complained || asks_for_remarks;
             if finished.status.success() {
                 fs_err::rename(work.path(job.object()), back_end.path(job.object()))?;
             }
             let mut outcome = self.link(back_end, finished)?;
             outcome.unrecordable =
-                has_messages.then(|| Unrecordable("its messages point into the source".into()));
+                has_messages.then(|| Unrecordable("its messages depend on the source".into()));
             Ok(outcome)
         };
         let recipe = |back_end: &Work| {
@@ -176,13 +181,8 @@ impl Forked<'_> {
                 let files = inputs.iter().flat_map(|inputs| &inputs.files);
                 let named =
                     files.filter(|file| file.role == Role::Tool).map(|file| file.digest).collect();
-                let action = back_end::action(
-                    job,
-                    work.action,
-                    &Artifact::open(self.bitcode())?,
-                    named,
-                    &read.pragma_files,
-                );
+                let action =
+                    back_end::action(job, work.action, &Artifact::open(self.bitcode())?, named);
                 work.lane.run(&action, &recipe)?
             }
             Err(_) => recipe(work)?,

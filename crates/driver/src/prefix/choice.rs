@@ -23,6 +23,7 @@ const NEIGHBOURS_LOOKED_AT: usize = 8;
 pub(crate) struct Prefix {
     pub level: Level,
     source: PathBuf,
+    source_stamp: Option<Stamp>,
     cuts: Vec<Cut>,
     used: usize,
     wraps_messages: bool,
@@ -47,6 +48,10 @@ pub(crate) fn fork<'a>(
                     && option.name.bytes().ends_with(group.as_bytes())
             })
         }),
+        hoists: !cc1
+            .options
+            .iter()
+            .any(|option| contains(option.name.bytes(), "system-header-prefix")),
         enters_other_folders: cc1.release() >= Some(17),
     };
     // The search for headers does not see files from memory.
@@ -96,6 +101,11 @@ fn check(original: &SourcePass) -> Result<(), String> {
         byte.is_ascii_whitespace() || byte.is_ascii_alphabetic() || b"#/_".contains(byte)
     });
     let name = cc1.input().file_name().filter(|name| cc1.input().bytes().ends_with(name.bytes()));
+    let scan = Scan::of(source);
+    // A file's own inclusion is seen when clang opens it. One from memory is never opened.
+    let may_include_itself = original.source_is_virtual
+        && (scan.computes_includes
+            || scan.includes.iter().any(|include| Path::new(&include.name).file_name() == name));
     if let Some(option) = options::first_unknown(cc1) {
         Err(format!(
             "the option {} is not known to be safe",
@@ -103,9 +113,11 @@ fn check(original: &SourcePass) -> Result<(), String> {
         ))
     } else if source.len() > LARGEST_SOURCE || !starts_plainly {
         Err("the source is very large, or starts in an unusual way".into())
-    } else if matches!(Scan::of(source).guard, Some(Guard::Macro(_))) || is_module(source) {
+    } else if matches!(scan.guard, Some(Guard::Macro(_))) || is_module(source) {
         // clang checks both by the first directive of the main file, which would be the stand-in's.
         Err("the source has an include guard, or is a module".into())
+    } else if may_include_itself {
+        Err("the source may include itself".into())
     } else if name.is_none()
         || cc1.find("-cuid=").is_some_and(|id| id.value().is_empty())
         || cc1
@@ -251,6 +263,7 @@ impl Chooser<'_> {
         let prefix = Prefix {
             level,
             source: cc1.input().into(),
+            source_stamp: stamp_of(cc1.input()),
             cuts: self.cuts.into(),
             used,
             wraps_messages: cc1
@@ -259,10 +272,11 @@ impl Chooser<'_> {
             has_late_macros: !self.pass.late_macros.is_empty(),
         };
         let facts = &prefix.level.facts;
-        let read = if cut.hoisted.is_empty() { Vec::new() } else { prefix.level.dependencies() };
+        let read = prefix.level.dependencies();
         let is_open = |path: &Path| {
-            path.metadata().is_ok_and(|status| {
-                cut.open_files.iter().any(|(_, open)| open.is_same_file(&Stamp::of(&status)))
+            stamp_of(path).is_some_and(|stamp| {
+                let open_files = cut.open_files.iter().map(|(_, open)| open);
+                open_files.chain(&prefix.source_stamp).any(|open| open.is_same_file(&stamp))
             })
         };
         let obstacle = if prefix.messages(b"").is_none() {
@@ -271,6 +285,8 @@ impl Chooser<'_> {
             "the headers use __INCLUDE_LEVEL__"
         } else if facts.warns_of_unused_macros && cut.has_verbatim {
             "a pragma asks for warnings about unused macros"
+        } else if cut.open_guards.iter().any(|guard| self.pass.late_macros.contains(guard)) {
+            "an option defines a header's guard"
         } else if read.iter().any(|file| is_open(&file.path)) {
             "the headers include the one that includes them"
         } else if !cut
@@ -287,14 +303,23 @@ impl Chooser<'_> {
     }
 }
 
+fn stamp_of(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|status| Stamp::of(&status))
+}
+
 impl Prefix {
+    /// clang would know such a file as its main file, which a fork does not.
+    pub fn is_source(&self, path: &Path) -> bool {
+        self.source_stamp.zip(stamp_of(path)).is_some_and(|(own, other)| own.is_same_file(&other))
+    }
+
     /// What clang would have printed, where a fork has printed `own`. `None` if that cannot be told.
     pub fn messages(&self, own: &[u8]) -> Option<Vec<u8>> {
         let all = [&self.level.facts.messages, own].concat();
-        let cuts = [&self.cuts[self.used]].into_iter().chain(&self.cuts).collect();
         // Late macros have changed the numbers of those lines.
         (!self.has_late_macros || !contains(&all, "<command line>")).then_some(())?;
-        Translator { source: &self.source, cuts, wraps: self.wraps_messages }.translate(&all)
+        Translator { source: &self.source, cuts: &self.cuts, wraps: self.wraps_messages }
+            .translate(&all)
     }
 
     /// Whether the fork has gone through the headers that hoisted ones were taken from.

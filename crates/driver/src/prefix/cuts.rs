@@ -12,7 +12,7 @@ use fatcc_engine::{Digest, Epoch, Key, Stamp};
 use crate::bytes::Word;
 use crate::clang::SearchKind;
 use crate::headers::{
-    BYTE_ORDER_MARK, Guard, Include, Scans, SearchPath, Step, StepKind, folder_of, lead,
+    BYTE_ORDER_MARK, Found, Guard, Include, Scans, SearchPath, Step, StepKind, lead,
 };
 
 const MAX_DEPTH: usize = 8;
@@ -67,16 +67,18 @@ pub(super) struct Cutter<'a> {
     pub search: &'a SearchPath,
     /// Only warnings about unused macros tell the main file's directives from a header's.
     pub takes_verbatim: bool,
+    /// Not if the name in a directive can make a header, and those below it, system headers.
+    pub hoists: bool,
     /// Before 17, clang spells a folder as it has first met it, so hoisting must not change that order.
     pub enters_other_folders: bool,
 }
 
 struct Walk<'a> {
     cutter: &'a Cutter<'a>,
-    source_folder: &'a Path,
+    source: &'a Found,
     cuts: Vec<Cut>,
     entered: HashSet<Stamp>,
-    /// The headers that the source itself has included so far.
+    /// The headers that the directives of any cut so far include.
     included: Vec<PathBuf>,
 }
 
@@ -86,10 +88,10 @@ impl Cutter<'_> {
         let position = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let mut cut =
             Cut { position, last_header: "the toolchain's own headers".into(), ..Cut::default() };
-        let source_folder = folder_of(source);
+        let main_file = Found { path: source.into(), place: None };
         let mut walk = Walk {
             cutter: self,
-            source_folder,
+            source: &main_file,
             cuts: vec![cut.clone()],
             entered: HashSet::new(),
             included: Vec::new(),
@@ -97,11 +99,10 @@ impl Cutter<'_> {
         for Step { kind, line, end } in lead(text, false) {
             match kind {
                 StepKind::Include(include) => {
-                    let Some(path) = walk.include(&include, &mut cut, vec![(source.into(), line)])
-                    else {
+                    let chain = vec![(source.into(), line)];
+                    if walk.include(&include, &main_file, &mut cut, chain).is_none() {
                         break;
-                    };
-                    walk.included.push(path);
+                    }
                 }
                 StepKind::Verbatim { text, has_include }
                     if self.takes_verbatim && line < FIRST_TAG / 2 =>
@@ -129,41 +130,45 @@ impl Walk<'_> {
     fn include(
         &mut self,
         include: &Include,
+        includer: &Found,
         cut: &mut Cut,
         chain: Vec<(PathBuf, u32)>,
-    ) -> Option<PathBuf> {
-        let Cutter { search, scans, epoch, enters_other_folders, .. } = *self.cutter;
-        let includer = &chain.last().filter(|_| self.cuts.len() < MAX_CUTS)?.0;
-        let (path, kind) = search.resolve(include, folder_of(includer))?;
-        let header = scans.get(epoch, &path)?;
+    ) -> Option<()> {
+        let Cutter { search, scans, epoch, hoists, enters_other_folders, .. } = *self.cutter;
+        let found = search.resolve(include, includer).filter(|_| self.cuts.len() < MAX_CUTS)?;
+        let (path, place) = (&found.path, search.place_of(&found));
+        let header = scans.get(epoch, path)?;
         // The headers below a system header are system headers, which hoisted ones would not be.
-        let is_users = kind.is_none_or(|kind| kind < SearchKind::System);
-        let may_enter = is_users
+        let is_users = place.is_none_or(|(kind, _)| *kind < SearchKind::System);
+        let may_enter = hoists
+            && is_users
             && chain.len() < MAX_DEPTH
             && (enters_other_folders || !include.name.bytes().contains(&b'/'));
         if self.entered.insert(header.stamp) && may_enter {
             let mut inside = cut.clone();
             inside.open_files.push((path.clone(), header.stamp));
-            self.enter(&path, inside, &chain);
+            self.enter(&found, inside, &chain);
         }
 
-        // A snapshot's text stands in the source's folder, and must find the header under the same name.
-        let finds_it = |include: &Include| {
-            search
-                .resolve(include, self.source_folder)
-                .is_some_and(|found| found.0.as_os_str() == path.as_os_str() && found.1 == kind)
+        // A snapshot's text stands beside the source. From there it must find the header under the
+        // same name, and at the same place of the search.
+        let finds_it = |include: &&Include| {
+            search.resolve(include, self.source).is_some_and(|again| {
+                again.path.as_os_str() == path.as_os_str() && again.place == found.place
+            })
         };
-        let by_path = Include { name: path.clone().into(), quoted: true };
-        let is_writable = !path.bytes().iter().any(|byte| b"\\\"\n\r?".contains(byte));
-        let include = [include]
-            .into_iter()
-            .chain(is_writable.then_some(&by_path))
-            .find(|include| finds_it(include))?;
+        let name = place.map_or(Some(&**path), |(_, folder)| path.strip_prefix(folder).ok());
+        let name =
+            name.filter(|name| !name.bytes().iter().any(|byte| b"\\\">\n\r?".contains(byte)));
+        let others =
+            [false, true].map(|quoted| name.map(|name| Include { name: name.into(), quoted }));
+        let include = [include].into_iter().chain(others.iter().flatten()).find(finds_it)?;
         if chain.len() > 1 {
             cut.hoisted.push((path.clone(), header.scan.guard.clone()?));
         }
-        let repeats = self.included.iter().filter(|earlier| **earlier == path).count();
-        let [a, b, c, d, ..] = Key::new("tag").text(&path).text(repeats.to_string()).finish().0;
+        let repeats = self.included.iter().filter(|earlier| *earlier == path).count();
+        self.included.push(path.clone());
+        let [a, b, c, d, ..] = Key::new("tag").text(path).text(repeats.to_string()).finish().0;
         let tag = FIRST_TAG + 1000 + u32::from_le_bytes([a, b, c, d]) % FIRST_TAG;
         let [open, close] = if include.quoted { ["\""; 2] } else { ["<", ">"] };
         let text = [
@@ -175,15 +180,18 @@ impl Walk<'_> {
         .concat();
         cut.directives.push(Directive { text, origin: Some((tag, chain)) });
         cut.last_header = path.display().to_string();
-        Some(path)
+        Some(())
     }
 
-    fn enter(&mut self, header: &Path, mut cut: Cut, chain: &[(PathBuf, u32)]) -> Option<()> {
-        for Step { kind, line, .. } in lead(&std::fs::read(header).ok()?, true) {
+    fn enter(&mut self, header: &Found, mut cut: Cut, chain: &[(PathBuf, u32)]) -> Option<()> {
+        for Step { kind, line, .. } in lead(&std::fs::read(&header.path).ok()?, true) {
             match kind {
+                // clang skips what a guard holds if an outer header has the same one.
+                StepKind::Guard(Some(name)) if cut.open_guards.contains(&name) => break,
                 StepKind::Guard(name) => cut.open_guards.extend(name),
                 StepKind::Include(include) => {
-                    self.include(&include, &mut cut, [chain, &[(header.into(), line)]].concat())?;
+                    let chain = [chain, &[(header.path.clone(), line)]].concat();
+                    self.include(&include, header, &mut cut, chain)?;
                     self.cuts.push(cut.clone());
                 }
                 StepKind::Verbatim { .. } => break,

@@ -33,8 +33,6 @@ pub(crate) struct Facts {
     pub(super) snapshots: Vec<Snapshot>,
     #[serde(with = "serde_bytes")]
     pub(super) messages: Vec<u8>,
-    /// See [`Reading::pragma_files`].
-    pub pragma_files: Vec<Digest>,
     pub probed_words: Vec<Box<[u8]>>,
     pub(super) asks_include_level: bool,
     pub(super) warns_of_unused_macros: bool,
@@ -165,7 +163,6 @@ impl<'a> LevelRecipe<'a> {
             reading.check_repeatable(&facts.probed_words, || earlier.clone())?;
             Ok([vec![Arc::new(reading.record()?)], below].concat())
         });
-        facts.pragma_files.extend(reading.pragma_files());
         for (.., scan) in reading.scans() {
             facts.probed_words.extend(scan.probed_words.iter().cloned());
             facts.asks_include_level |= scan.asks_include_level;

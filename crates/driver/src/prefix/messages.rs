@@ -14,8 +14,7 @@ const INCLUDED_FROM: &str = "In file included from ";
 
 pub(super) struct Translator<'a> {
     pub source: &'a Path,
-    /// The one in use, then all of the source's.
-    pub cuts: Vec<&'a Cut>,
+    pub cuts: &'a [Cut],
     /// Whether clang breaks long lines, at places that depend on a file's name.
     pub wraps: bool,
 }

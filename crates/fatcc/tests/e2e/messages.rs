@@ -53,15 +53,17 @@ fn the_back_ends_messages_keep_their_positions() {
 
 #[test]
 fn a_pragma_that_silences_the_back_end_does_so_only_while_it_is_there() {
-    let p = Project::new();
-    let pragma = "#pragma clang diagnostic ignored \"-Wpass-failed\"\n";
-    for lead in [pragma, ""] {
-        p.write("k.hip", kernel(&format!("{lead}{NOT_UNROLLED}"), "1"));
-        let clang_warns = p.clang(&format!("{BARE} -c k.hip")).ok().stderr.contains("not unrolled");
-        assert_eq!(
-            (clang_warns, build(&p).ok().stderr.contains("not unrolled")),
-            (lead.is_empty(), lead.is_empty())
-        );
+    for group in ["pass-failed", "everything"] {
+        let p = Project::new();
+        let pragma =
+            format!("#ifdef QUIET\n#pragma clang diagnostic ignored \"-W{group}\"\n#endif");
+        p.write("k.hip", kernel(&format!("{pragma}\n{NOT_UNROLLED}"), "1"));
+        for toolchain in Toolchain::all() {
+            let build =
+                || build(&p).arg("-Werror").env("FATCC_CLANG", toolchain.bin.join("clang++"));
+            build().arg("-DQUIET").explained().ok().says(&["its messages depend on the source"]);
+            build().fails(&["not unrolled"]);
+        }
     }
 }
 

@@ -268,6 +268,73 @@ fn a_header_that_would_notice_is_not_hoisted() {
 }
 
 #[test]
+fn a_header_that_the_text_skips_is_not_hoisted() {
+    let guarded = |name: &str| format!("#ifndef OWN\n#define OWN\n#include \"{name}\"\n#endif\n");
+    for (options, included) in [("", "outer.h"), ("-DOWN", "own.h")] {
+        let p = Project::new();
+        p.write("shared.h", "#pragma once\nint shared;\n");
+        p.write("own.h", guarded("shared.h")).write("outer.h", guarded("own.h"));
+        p.write("other.hip", "#include \"shared.h\"\n").agrees(&format!("{ONE} other.hip"));
+        p.write("k.hip", format!("#include \"{included}\"\nint own;\n"));
+        p.agrees(&format!("{ONE} {options} k.hip")).counts("up to ./shared.h", 0);
+    }
+}
+
+#[test]
+fn a_hoisted_header_keeps_its_place_in_the_search_and_its_kind() {
+    let p = Project::new();
+    p.write("second/value.h", "#define VALUE 3\n");
+    p.write(
+        "first/value.h",
+        "#pragma once\n#include_next <value.h>\ninline void idle() { int x; }\n",
+    );
+    for name in ["a", "b"] {
+        p.write(format!("first/lib{name}.h"), "#pragma once\n#include \"value.h\"\n");
+        p.write(format!("{name}.hip"), format!("#include <lib{name}.h>\nint value = VALUE;\n"));
+    }
+    for first in ["first", p.path("first").to_str().unwrap()] {
+        let args = format!("{ONE} -I{first} -Isecond -Wall a.hip");
+        p.agrees(&args).forked_after("first/value.h").says(&["unused variable"]);
+        p.agrees(&format!("{args} --system-header-prefix=lib")).counts("unused variable", 0);
+    }
+}
+
+#[test]
+fn messages_name_the_first_way_to_a_header_and_keep_their_order() {
+    let p = Project::new();
+    p.write("shared.h", "#ifndef _Shared\n#define _Shared\n#warning old\n#endif\n");
+    p.write("own.h", "#pragma once\n#include \"shared.h\"\n");
+    p.write("other.hip", "#include \"shared.h\"\n");
+    for (round, reached) in [(0, "other sources share no more"), (1, "that is all")] {
+        p.write("k.hip", format!("#include \"own.h\"\n#include \"shared.h\"\nint round{round};\n"));
+        p.agrees(&format!("{ONE} k.hip")).forked_after("./shared.h").says(&[reached, "./own.h:2:"]);
+    }
+    p.write("own.h", "#ifndef _Own\n#define _Own\n#include \"shared.h\"\n#endif\n");
+    p.write("k.hip", "#include \"own.h\"\n");
+    p.agrees(&format!("{ONE} -Wreserved-identifier k.hip")).counts("is a reserved", 2);
+}
+
+#[test]
+fn comments_that_document_and_sources_that_include_themselves() {
+    let p = Project::new();
+    for comment in ["//< the GPU", "/// \\param none nothing"] {
+        p.write("k.hip", format!("#include \"gpu.h\" {comment}\nvoid next(int some);\n"));
+        p.agrees(&format!("{ONE} -Wdocumentation k.hip")).says(&["-Wdocumentation"]);
+    }
+    p.write(
+        "back.h",
+        "#ifndef T\n#define T int\n#include \"k.hip\"\n#undef T\n#define T float\n#endif\n",
+    );
+    for lead in ["", "int early();\n"] {
+        p.write(
+            "k.hip",
+            format!("{lead}#include \"back.h\"\nconst char *name(T) {{ return __FILE__; }}\n"),
+        );
+        p.agrees(&format!("{ONE} -g k.hip")).says(&["the source includes itself"]);
+    }
+}
+
+#[test]
 fn what_a_fork_would_change_is_compiled_from_a_shorter_prefix_or_the_text() {
     after("", "const char *unit = __BASE_FILE__;", &store("1"))
         .forked_after(TOOLCHAINS)

@@ -3,14 +3,13 @@
 //!
 //! clang loads this library as a pass plugin, which adds no pass: being called is all that it needs.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
 use std::os::fd::RawFd;
 
-use crate::job;
+use crate::llvm::{Object, function};
 use crate::memory::Memory;
 use crate::protocol::Checkpoint;
-
-type Object = *mut c_void;
+use crate::{complaints, job};
 
 /// `llvm::WriteBitcodeToFile`, and the constructor and destructor of `llvm::raw_fd_ostream`. The C
 /// interface cannot keep the order of use lists, on which the optimiser's result depends.
@@ -57,6 +56,7 @@ fn write_bitcode(checkpoint: &Checkpoint, file: RawFd) -> Option<()> {
             function(WRITE_BITCODE)?;
         let close: extern "C" fn(Object) = function(CLOSE_STREAM)?;
         let module = find_module(checkpoint)?;
+        complaints::watch(module)?;
         let mut room = [0u128; 64];
         let (stream, none) = (room.as_mut_ptr().cast(), std::ptr::null_mut());
         open(stream, file, false, false, 0);
@@ -95,15 +95,5 @@ fn find_module(Checkpoint { input, triple }: &Checkpoint) -> Option<Object> {
         modules
             .find(|&module| memory.bytes(triple_of(module as Object), triple.len()) == Some(triple))
             .map(|module| module as Object)
-    }
-}
-
-/// # Safety
-/// `F` must be the type of a pointer to the function.
-unsafe fn function<F>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller vouches for the type.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
     }
 }

@@ -7,8 +7,10 @@
 
 mod arena;
 mod checkpoint;
+mod complaints;
 mod interpose;
 mod job;
+mod llvm;
 mod memory;
 #[path = "../../src/protocol.rs"]
 mod protocol;
