@@ -5,6 +5,7 @@ use crate::measure::{Cost, FATCC, Place, download, medians, output};
 use crate::report::Report;
 
 const ONE: &str = "--offload-arch=gfx1100";
+const LOOP_THAT_WARNS: &str = "__global__ void walk(int *p) {\n#pragma unroll\nfor (int i = 0; p[i]; i++) p[i] = p[p[i]]; }\n";
 
 /// Builds with hipcc and then with fatcc, whose code must be the same. `commands` have no output.
 fn clean_build(place: &Place, commands: &[String]) -> [Cost; 2] {
@@ -43,18 +44,21 @@ pub fn builds(place: &Place, report: &mut Report) {
     for (from, to) in [("ggml-new", "ggml"), ("blas/usr/include", "blas")] {
         output(place.command("cp", "-rL").arg(download(from)).arg(to));
     }
-    let heavy = format!(
-        "{} {ONE} ggml/src/ggml-cuda/template-instances/fattn-tile-instance-dkq128-dv128.cu",
-        ggml_options()
-    );
+    let file = "ggml/src/ggml-cuda/template-instances/fattn-tile-instance-dkq128-dv128.cu";
+    place.append(file, LOOP_THAT_WARNS);
+    let heavy = format!("{} {ONE} {file}", ggml_options());
     report.row("A heavy file whose optimiser warns", "hipcc", clean_build(place, &[heavy]));
     assert!(output(&mut make(place, FATCC)).contains("-Wpass-failed"));
 
-    for (work, targets) in [("A compile that fails", ONE), ("The same for five GPUs", TARGETS)] {
+    for (work, targets, is_first) in [
+        ("A compile that fails, empty cache", ONE, true),
+        ("The same, headers already seen", ONE, false),
+        ("The same for five GPUs", TARGETS, false),
+    ] {
         place.write("Makefile", format!("all:\n\t+$(CC) -O3 {targets} -c broken.hip\n"));
         let round = |number: usize| {
             place.write("broken.hip", small_source(number).replace("y[i] +", "z[i] +"));
-            place.empty_cache();
+            is_first.then(|| place.empty_cache());
             ["hipcc", FATCC].map(|compiler| place.cost(&mut make(place, compiler), false))
         };
         report.row(work, "hipcc", medians(5, round));

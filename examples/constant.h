@@ -1,5 +1,5 @@
-// Only this header's host code sets the constant. A careless precompiled header forgets that, and
-// the kernel then reads 0.
+// Only this header's host code sets the constant. A compiler that forgets that between the header
+// and the source makes the kernel read 0.
 #pragma once
 #include "check.h"
 

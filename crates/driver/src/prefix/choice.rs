@@ -63,6 +63,7 @@ pub(crate) fn fork<'a>(
 
     let (cache, key) = (lane.executor.cache(), StandInPass::history_key(original)?);
     let mut history = History::load(cache, key);
+    let is_loner = history.expects_no_reuse(cache, cc1);
     let (mut shared, is_edited) = history.visit(cc1.input(), Digest::of(source), &digests);
     if shared == 0 && cuts.len() > 1 {
         shared = shared_with_neighbours(&cutter, cc1.input(), &digests);
@@ -76,6 +77,9 @@ pub(crate) fn fork<'a>(
             history.late_macros(cc1, |name| mentions(original, last_snapshot, name)),
         )?;
         history.save(cache, key);
+        if is_loner {
+            return Err(NoFork::Refused("its options are new, as were the last sources'".into()));
+        }
         let mut chooser = Chooser { pass: &pass, cuts: &cuts, obstacle: None };
         match chooser.fork(original, wanted, new_task) {
             Ok((fork, prefix)) => {

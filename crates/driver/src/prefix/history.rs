@@ -12,6 +12,8 @@ use crate::bytes::{Word, contains};
 use crate::clang::{Cc1, Class};
 
 const SOURCES_KEPT: usize = 24;
+/// After this many sources in a row with options of their own, the next is expected to be like them.
+const LONERS_TRIED: usize = 2;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct History {
@@ -83,6 +85,24 @@ impl History {
                 self.varying.contains(name) && !self.mentioned.contains(name) && !is_odd(name)
             })
             .collect()
+    }
+
+    /// Whether a snapshot is unlikely to be used again, as in a build of many one-file programs.
+    /// Ask before the visit.
+    pub fn expects_no_reuse(&self, cache: &Cache, cc1: &Cc1) -> bool {
+        let processor = cc1.find("-target-cpu").map(|option| option.value()).unwrap_or_default();
+        let key = Key::new("loners").text(processor).finish();
+        let before: Vec<OsString> = cache.get(key).map(|entry| entry.value).unwrap_or_default();
+        let source = std::path::absolute(cc1.input()).unwrap_or_default().into_os_string();
+        let mut loners = if self.sources.is_empty() { before.clone() } else { Vec::new() };
+        let is_expected = loners.len() >= LONERS_TRIED;
+        if self.sources.is_empty() && !is_expected && !loners.contains(&source) {
+            loners.push(source);
+        }
+        if loners != before {
+            let _ = cache.put(key, &mut Entry::of(loners, Vec::new()));
+        }
+        is_expected
     }
 
     pub fn mention(&mut self, name: &[u8]) {

@@ -413,6 +413,21 @@ fn a_macro_that_no_header_mentions_keeps_the_snapshot() {
 }
 
 #[test]
+fn programs_with_options_of_their_own_get_a_snapshot_once_those_come_back() {
+    let p = Project::new();
+    let compile = |name: &str, options: &str| {
+        let source = format!("{name}.hip");
+        p.write(&source, kernel("", "1")).agrees(&format!("{ONE} -I{options} {source}"))
+    };
+    for name in ["a", "b"] {
+        compile(name, name).forked_after("./gpu.h");
+    }
+    compile("c", "c").counts("from the text: its options are new", 2);
+    compile("d", "c").forked_after("./gpu.h");
+    compile("e", "e").forked_after("./gpu.h");
+}
+
+#[test]
 fn a_snapshot_is_checked_like_any_result() {
     let p = Project::new();
     p.write("second/value.h", "#define VALUE 1\n")
