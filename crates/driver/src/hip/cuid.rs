@@ -1,19 +1,19 @@
 //! The compilation-unit ID, which keeps the file-local symbols of different objects apart.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use fatcc_engine::Key;
 
-use crate::args::Request;
-use crate::bytes::Word;
+use crate::args::{Kind, Request};
+use crate::bytes::{Word, contains, joined, os};
 use crate::prefix_map;
 
 /// The `-cuid` option, unless the user has chosen one.
 ///
 /// clang's default hashes every argument, so one more target would change the code for all the
-/// others. This one depends only on where the source and the output are. `repeat` tells apart the
-/// uses of one source in a single link.
+/// others. This one depends on where the source and the output are, and on the options that may
+/// make another variant of the code. `repeat` tells apart the uses of one source in a single link.
 pub(super) fn option(request: &Request, source: &Path, repeat: usize) -> Option<OsString> {
     if request.has_flag_starting(&["-cuid=", "-fuse-cuid=none", "-fuse-cuid=random"]) {
         return None;
@@ -43,11 +43,23 @@ pub(super) fn option(request: &Request, source: &Path, repeat: usize) -> Option<
     };
     let default_output = Path::new(source.file_name().unwrap_or_default()).with_extension("o");
     let output = request.output.as_deref().unwrap_or(&default_output);
-    // Without -o, a script may compile one source with several macros, and rename each object.
-    let macros = request.options().map(|(_, words)| words).filter(|words| {
-        request.output.is_none() && (words[0].begins("-D") || words[0].begins("-U"))
+    // A script may compile one source in several ways, and move each object away.
+    let variant = request
+        .options()
+        .filter(|(kind, words)| *kind == Kind::General && !leaves_the_code_alone(&words[0]));
+    let mapped = variant.flat_map(|(_, words)| words).map(|word| {
+        let start = word.bytes().iter().position(|&byte| byte == b'/').unwrap_or(word.len());
+        let (option, path) = word.bytes().split_at(start);
+        joined(os(option), prefix_map::apply(pairs(), os(path)))
     });
     let id = Key::new("cuid").text(place(source)).text(place(output)).text(repeat.to_string());
-    let id = id.texts(macros.flatten()).finish();
+    let id = id.texts(mapped).finish();
     Some(format!("-cuid={id:.16}").into())
+}
+
+fn leaves_the_code_alone(option: &OsStr) -> bool {
+    let parts = ["-prefix-map=", "-diagnostics", "-fmessage-length="];
+    let name = option.bytes().split_inclusive(|&byte| byte == b'=').next().unwrap_or_default();
+    option.begins("-W") && !option.begins("-Wp,")
+        || option.begins("-f") && parts.iter().any(|part| contains(name, part))
 }

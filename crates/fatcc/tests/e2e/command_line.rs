@@ -133,7 +133,7 @@ fn a_command_longer_than_the_system_allows() {
 }
 
 #[test]
-fn the_unit_id_depends_on_the_places_of_source_and_output_alone() {
+fn the_unit_id_depends_on_the_source_the_output_and_the_variant() {
     let p = Project::new();
     p.write("sub/k.hip", p.read("k.hip")).write("sub/gpu.h", p.read("gpu.h"));
     let id = |folder: &str, options: &str| {
@@ -145,7 +145,15 @@ fn the_unit_id_depends_on_the_places_of_source_and_output_alone() {
         plan.split('"').find(|word| word.starts_with("-cuid=")).unwrap().to_owned()
     };
     assert_eq!(id("", ""), id("", "--offload-arch=gfx900 -Wall"));
-    assert_eq!(id("", "-o k.o"), id("", "-o k.o -DX"));
+    for variant in ["-DX", "-D X", "-Wp,-DX", "-Isub", "-include gpu.h", "-std=c++20"] {
+        assert_ne!(id("", "-o k.o"), id("", &format!("-o k.o {variant}")));
+    }
+    let mapped = |folder: &str| {
+        let root = p.path(folder);
+        let root = root.to_str().unwrap().trim_end_matches('/');
+        id(folder, &format!("-ffile-prefix-map={root}=. -I{root}/include"))
+    };
+    assert_eq!(mapped(""), mapped("sub"));
     assert_ne!(id("", ""), id("", "-DX"));
     assert_ne!(id("", ""), id("", "-o other.o"));
     assert_ne!(id("", ""), id("sub", ""));
