@@ -86,7 +86,8 @@ impl Cc1 {
         while let Some(name) = words.next() {
             let (class, effects) = cc1_options::describe(name.bytes());
             let takes_any = cc1_options::value_follows(name.bytes());
-            let separate_value = words.next_if(|next| takes_any || !next.begins("-"));
+            let separate_value =
+                words.next_if(|next| !next.begins("@") && (takes_any || !next.begins("-")));
             self.options.push(Cc1Option { name, separate_value, class, effects: effects.to_vec() });
         }
         self

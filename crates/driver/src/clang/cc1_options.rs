@@ -81,6 +81,8 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
         // Other ways to find headers.
         "-i*", "-F*", "-fms-compatibility", "-fmodule*", "-fprebuilt-*", "-fimplicit-module*", "-remap-file",
         "-chain-include", "-vfsoverlay*", "-working-directory*", "-pch-through-*", "-fapinotes*",
+        // Further options, from a file.
+        "@*",
         // Code that could do anything.
         "-load", "-plugin*", "-add-plugin", "-fpass-plugin*", "-fthinlto-index*",
     ]),

@@ -156,6 +156,8 @@ impl<'a> Reading<'a> {
         earlier: impl FnOnce() -> Vec<Dependency>,
     ) -> Result<(), Unrecordable> {
         let time_is_pinned = self.cc1.has("-source-date-epoch");
+        let is_replaced =
+            |name: &[u8]| self.cc1.of_class(Class::Macro).any(|option| option.macro_name() == name);
         let probed: HashSet<_> = self.scans().flat_map(|(.., scan)| &scan.probed_words).collect();
         let check_macros = |name: &Path, scan: &Scan| match scan
             .macros
@@ -172,8 +174,9 @@ impl<'a> Reading<'a> {
         }
         for (name, _, scan) in self.scans() {
             check_macros(name, scan)?;
-            let clock = (scan.reads_clock && !time_is_pinned)
-                .then_some("uses __DATE__, __TIME__ or __TIMESTAMP__");
+            let clock = (!time_is_pinned
+                && !scan.clock_macros.iter().all(|name| is_replaced(name)))
+            .then_some("uses __DATE__, __TIME__ or __TIMESTAMP__");
             let assembler = scan.assembler_reads_files.then_some("has assembly that reads a file");
             if let Some(why) = scan.opaque.or(clock).or(assembler) {
                 return Err(Unrecordable::because(name, why));

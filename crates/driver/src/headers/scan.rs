@@ -39,7 +39,8 @@ pub(crate) struct Scan {
     pub macros: Vec<Box<[u8]>>,
     /// `.incbin` or `.include`, whose file the back end reads.
     pub assembler_reads_files: bool,
-    pub reads_clock: bool,
+    /// Those that it names of `__DATE__`, `__TIME__` and `__TIMESTAMP__`.
+    pub clock_macros: Vec<Box<[u8]>>,
 }
 
 impl Scan {
@@ -128,8 +129,8 @@ impl<'a> Scanner<'a> {
     fn note(&mut self, token: Token<'a>) {
         let scan = &mut self.scan;
         match token {
-            Token::Identifier(b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__") => {
-                scan.reads_clock = true
+            Token::Identifier(name @ (b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__")) => {
+                scan.clock_macros.push(name.into())
             }
             Token::Identifier(
                 b"__has_inc" | b"_has_include" | b"__TIME" | b"TIME__" | b"__DATE" | b"DATE__",

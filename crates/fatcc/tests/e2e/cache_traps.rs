@@ -148,6 +148,17 @@ fn the_same_text_at_another_path() {
 }
 
 #[test]
+fn constants_in_place_of_the_clock_are_cached() {
+    let p = Project::new();
+    p.write("k.hip", kernel("const char *built = __DATE__ __TIME__;", "1"));
+    for (options, hits) in [("-D__DATE__=\"-\"", 0), ("-D__DATE__=\"-\" -D__TIME__=\"-\"", 3)] {
+        let build = || p.fatcc(&format!("{BARE} -w {options} -c k.hip")).explained().ok();
+        build();
+        build().counts("pass: hit", hits);
+    }
+}
+
+#[test]
 fn the_clock_is_never_cached() {
     let p = Project::new();
     for (index, name) in ["__TIME__", "__DATE__", "__TIMESTAMP__"].into_iter().enumerate() {
@@ -247,6 +258,14 @@ fn response_and_configuration_files() {
     p.write("flags.cfg", "@more.cfg\n").write("more.cfg", "-DVALUE=3\n");
     let_files_age();
     notices(&p, "--config ./flags.cfg", || p.write("more.cfg", "-DVALUE=4\n"));
+    p.write("flags.cfg", "# don't edit\r\n-DOPEN=\"\r\n@more.cfg\r\n");
+    let_files_age();
+    notices(&p, "-w --config ./flags.cfg", || p.write("more.cfg", "-DVALUE=5\n"));
+    for (value, option) in [(6, "-Wp,@more.cfg"), (7, "-Xpreprocessor -w -Wp,@more.cfg")] {
+        let args = format!("{BARE} {option} k.hip");
+        p.same_as_clang(&args).says(&["left to clang"]);
+        rebuilds(&p, &args, || p.write("more.cfg", format!("-DVALUE={value}\n")));
+    }
 }
 
 #[test]
