@@ -290,6 +290,17 @@ impl Request {
             && !self.is_relocatable()
     }
 
+    /// Whether clang makes device code of inputs that fatcc does not take for HIP.
+    pub fn offloads_other_inputs(&self) -> bool {
+        let is_preprocessed = |input: &Input| match &input.language {
+            Some(language) => language == "hip-cpp-output" || language == "cuda-cpp-output",
+            None => input.path.extension().is_some_and(|end| end == "hipi" || end == "cui"),
+        };
+        self.has_flag("-fopenmp")
+            || self.has_flag_starting(&["-fopenmp="])
+            || self.inputs().any(is_preprocessed)
+    }
+
     /// The zstd level, if bundles are to be compressed.
     pub fn compression(&self) -> Option<i32> {
         self.compress.then(|| self.compression_level.unwrap_or(fatbin::compressed::DEFAULT_LEVEL))

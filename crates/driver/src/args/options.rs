@@ -113,6 +113,8 @@ const OPTIONS: &[(Kind, Shape, &[&str])] = &[
     (Linker, Separate, &["-Xlinker", "--for-linker", "-rpath", "-z", "-T", "-u", "-e", "--library-directory"]),
     (Linker, Flag, &["--hip-link", "--emit-static-lib", "-shared", "-r", "-fhip-dump-offload-linker-script"]),
     (General, JoinedAndSeparate, &["-Xarch_", "-Xoffload-linker", "-Xoffload-compiler", "-Xopenmp-target"]),
+    // These only look like -o.
+    (General, Joined, &["-object-file-name=", "-objcmt-"]),
     (General, Separate, &[
         "-A", "-B", "-D", "-F", "-G", "-I", "-U", "-Xanalyzer", "-Xassembler", "-Xclang", "-Xclangas",
         "-Xcuda-fatbinary", "-Xcuda-ptxas", "-Xpreprocessor", "-arch", "-ccc-gcc-name", "-ccc-install-dir",

@@ -42,8 +42,10 @@ pub(super) enum Purpose {
 impl<'a> Invocation<'a> {
     pub fn new(session: &'a Session, request: &'a Request) -> Result<Self> {
         let has_sources = request.inputs().any(Input::is_gpu_source);
-        let needs_targets =
-            has_sources || request.is_relocatable() || request.hipcc.prints_compile_flags;
+        let needs_targets = has_sources
+            || request.is_relocatable()
+            || request.hipcc.prints_compile_flags
+            || request.offloads_other_inputs();
         let targets = if needs_targets { targets::choose(request)? } else { Vec::new() };
         let mut invocation =
             Self { session, request, toolchain: Toolchain::for_request(request)?, targets };
@@ -109,7 +111,9 @@ impl<'a> Invocation<'a> {
     }
 
     fn targets_if(&self, wanted: bool) -> &[TargetId] {
-        if wanted { &self.targets } else { &[] }
+        // Without a target of the user's, OpenMP stays on the host.
+        let is_named = !self.request.targets.is_empty() && self.request.offloads_other_inputs();
+        if wanted || is_named { &self.targets } else { &[] }
     }
 
     fn passes_on(&self, kind: Kind, purpose: Purpose) -> bool {

@@ -179,3 +179,19 @@ fn an_empty_value_and_a_stream_by_name() {
     p.run("build");
     assert_eq!(kernels_of(&code_objects(&p.read("found.o"))["gfx906"]), ["store"]);
 }
+
+#[test]
+fn options_that_fatcc_reads_reach_clang_when_clang_does_the_job() {
+    let p = Project::new();
+    p.write("loop.c", "").write("k.hipi", "").write("k.ii", "");
+    let plan = |args: &str| p.fatcc(&format!("-### -nogpulib {args}")).run().stderr;
+    assert!(plan("--offload-arch=gfx90a -fopenmp -c loop.c").contains("gfx90a"));
+    assert!(!plan("--offload-arch=gfx90a -c loop.c").contains("gfx90a"));
+    for input in ["k.hipi", "-x hip-cpp-output k.ii"] {
+        let expected = p.clang(&format!("-### -nogpulib --offload-arch=gfx90a -c {input}")).run();
+        let ours = plan(&format!("--offload-arch=gfx90a -c {input}"));
+        assert_eq!(ours.matches("gfx90a").count(), expected.stderr.matches("gfx90a").count());
+    }
+    p.fatcc(&format!("{BARE} -g -object-file-name=named.o -c k.hip")).ok();
+    assert!(p.has("k.o") && !p.has("bject-file-name=named.o"));
+}
