@@ -20,8 +20,8 @@ struct Message {
     body: Vec<u8>,
 }
 
-/// Joins what each named pass printed. A message that several passes share appears once, and one
-/// that only some of them raise is followed by their names.
+/// Joins what each named pass printed. A warning or error that several passes share appears once.
+/// Messages that only some of them raise are followed by their names.
 pub(crate) fn merge(passes: &[(&str, &[u8])]) -> Vec<u8> {
     merge_up_to(passes, None)
 }
@@ -36,6 +36,10 @@ pub(crate) fn merge_up_to(passes: &[(&str, &[u8])], failed: Option<&str>) -> Vec
             let mut body = without_colour(&message.body);
             // A built-in macro stands on another line for each target.
             body.truncate(memchr::memmem::find(&body, b"\n<built-in>:").unwrap_or(body.len()));
+            // A remark may go on from the one before it, as a kernel's figures follow its name.
+            if contains(&message.body, REMARK) {
+                body.extend(pass.bytes());
+            }
             let repeat = *repeats.entry(body.clone()).and_modify(|count| *count += 1).or_default();
             let position = *positions.entry((body, repeat)).or_insert(merged.len());
             if position == merged.len() {
@@ -46,11 +50,14 @@ pub(crate) fn merge_up_to(passes: &[(&str, &[u8])], failed: Option<&str>) -> Vec
     }
 
     let mut text = Vec::new();
-    for (message, raised_by) in &merged {
-        text.extend([&message.include_stack[..], &message.body].concat());
-        if raised_by.len() < passes.len() {
-            let names = raised_by.join(", ");
-            text.extend(format!("{RESET}\x1b[1mfatcc: \x1b[0;1;36mnote: {RESET}only when compiling for {names}\n").bytes());
+    for run in merged.chunk_by(|(_, first), (_, second)| first == second) {
+        for (message, _) in run {
+            text.extend([&message.include_stack[..], &message.body].concat());
+        }
+        if run[0].1.len() < passes.len() {
+            let names = run[0].1.join(", ");
+            let which = if run.len() > 1 { format!("these {} ", run.len()) } else { String::new() };
+            text.extend(format!("{RESET}\x1b[1mfatcc: \x1b[0;1;36mnote: {RESET}{which}only when compiling for {names}\n").bytes());
         }
     }
     let count = |marks: &[&str], noun: &str| match merged

@@ -24,6 +24,18 @@ fn a_shared_message_stands_once_and_others_name_their_targets() {
 }
 
 #[test]
+fn each_targets_remarks_stay_together_under_one_note() {
+    let p = Project::new();
+    let remarks = |targets: &str| {
+        let args = "-nogpuinc -nogpulib -O2 --genco -Rpass-analysis=kernel-resource-usage k.hip";
+        p.fatcc(&format!("{args} --offload-arch={targets}")).ok()
+    };
+    let together = remarks("gfx906,gfx90a");
+    together.counts("only when compiling for", 2);
+    together.says(&[&remarks("gfx906").stderr, &remarks("gfx90a").stderr]);
+}
+
+#[test]
 fn one_entry_is_replayed_with_and_without_colour() {
     let p = Project::new();
     p.write("k.hip", kernel("#warning look", "1"));
