@@ -187,6 +187,13 @@ impl Shared {
     }
 }
 
+impl Permit {
+    /// Lets other commands have the core. The job still counts for this one, and for make.
+    pub fn share_core(&mut self) {
+        self.core = None;
+    }
+}
+
 impl Drop for Permit {
     fn drop(&mut self) {
         self.core = None;

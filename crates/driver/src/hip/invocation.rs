@@ -259,6 +259,7 @@ impl<'a> Invocation<'a> {
         let attached = |work: &Work| {
             let process =
                 Process { stdin: stdin.map(Path::to_owned), ..work.process(&action.commands[0]) };
+            work.lane.share_core();
             work.outcome(work.run_on(process, [(); 3].map(|()| Stdio::inherit()))?)
         };
         Error::unless_success(name, self.session.executor.run_by(&action, &attached)?.status)

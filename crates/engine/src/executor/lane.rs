@@ -138,6 +138,12 @@ impl<'a> Lane<'a> {
         }
     }
 
+    /// For a process on the user's own streams. It may wait at a pipe for another command, which
+    /// must then be able to run.
+    pub fn share_core(&self) {
+        self.slot.borrow_mut().iter_mut().for_each(|(permit, _)| permit.share_core());
+    }
+
     /// For while the lane waits for something else.
     pub(super) fn release_slot(&self) {
         self.slot.take();

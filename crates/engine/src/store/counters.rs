@@ -1,12 +1,16 @@
 use std::collections::BTreeMap;
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::Store;
+
+/// The ledger is locked for microseconds, so a holder that takes this long has been suspended.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// How often each thing happened: by group, such as "hits", then by name.
 pub type Counters = BTreeMap<String, BTreeMap<String, u64>>;
@@ -40,6 +44,7 @@ impl Store {
         // On a full disk the ledger cannot be written, and that is when eviction matters most.
         match size {
             Ok(Some(size)) if size <= self.limit => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::TimedOut && added == 0 => Err(error),
             _ => self.evict(),
         }
     }
@@ -48,7 +53,7 @@ impl Store {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(true).mode(0o600);
         let mut file = options.open(self.root.join("counters"))?;
-        file.lock()?;
+        lock_soon(&file)?;
         let mut old = Vec::new();
         file.read_to_end(&mut old)?;
         let mut ledger = serde_json::from_slice(&old).unwrap_or_default();
@@ -61,4 +66,16 @@ impl Store {
         // Closing would not do, if a forked child has the file too.
         file.unlock().map(|()| result)
     }
+}
+
+fn lock_soon(file: &File) -> io::Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(start.elapsed() / 4),
+            result => return Ok(result?),
+        }
+    }
+    let why = "a suspended fatcc holds the cache's statistics; resume it, or end it";
+    Err(io::Error::new(io::ErrorKind::TimedOut, why))
 }

@@ -69,3 +69,25 @@ fn without_one_all_processes_share_the_cores() {
     }
     assert!(most_at_once(&p) <= std::thread::available_parallelism().unwrap().get());
 }
+
+#[test]
+fn a_command_that_waits_at_a_pipe_holds_no_core() {
+    let p = Project::new();
+    p.write("long.c", "int x;\n".repeat(100_000));
+    let on_one_core = format!("taskset -c \"$core\" timeout 60 {FATCC} -x c");
+    let core = "core=$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')";
+    let reader = format!("read -r first; {on_one_core} -fsyntax-only -");
+    let script = p.script("pipe", &format!("{core}\n{on_one_core} -E -P long.c | {{ {reader}; }}"));
+    p.command(script).ok();
+}
+
+#[test]
+fn a_suspended_holder_of_the_statistics_stops_no_compile() {
+    let p = Project::new();
+    let build = || p.fatcc(&format!("{BARE} -c k.hip")).explained().ok();
+    build();
+    let held = std::fs::File::open(p.outside("cache/v1/counters")).unwrap();
+    held.lock().unwrap();
+    build().counts("pass: hit", 3);
+    p.fatcc("cache clear").fails(&["suspended"]);
+}
