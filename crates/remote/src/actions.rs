@@ -6,7 +6,7 @@ use tonic::Code;
 
 use self::api::action_cache_client::ActionCacheClient;
 use crate::blobs::{digest, id_of, message};
-use crate::connection::Connection;
+use crate::connection::{Connection, SHA_256};
 
 pub(crate) struct Action {
     pub digest: api::Digest,
@@ -52,6 +52,7 @@ impl Connection<'_> {
     pub async fn look_up(&self, key: Digest) -> Result<BlobList, Fault> {
         let request = api::GetActionResultRequest {
             instance_name: self.instance(),
+            digest_function: SHA_256,
             action_digest: Some(Action::standing_for(key).digest),
             ..Default::default()
         };
@@ -77,6 +78,7 @@ impl Connection<'_> {
         });
         let request = api::UpdateActionResultRequest {
             instance_name: self.instance(),
+            digest_function: SHA_256,
             action_digest: Some(action.digest),
             action_result: Some(api::ActionResult {
                 output_files: files.collect(),

@@ -11,7 +11,7 @@ use fatcc_engine::{Blob, BlobId, Fault};
 use futures_util::future::try_join_all;
 use sha2::{Digest, Sha256};
 
-use crate::connection::{Connection, persistently, within};
+use crate::connection::{Connection, SHA_256, persistently, within};
 
 const CHUNK: u64 = 256 << 10;
 /// In bytes a second. A transfer that falls behind this is given up.
@@ -116,6 +116,7 @@ impl Connection<'_> {
         blobs.dedup_by_key(|(id, _)| &id.hash);
         let request = api::FindMissingBlobsRequest {
             instance_name: self.instance(),
+            digest_function: SHA_256,
             blob_digests: blobs.iter().map(|(id, _)| digest(id)).collect(),
             ..Default::default()
         };

@@ -10,6 +10,9 @@ use tonic::{Code, Request, Status};
 
 use crate::config::{Config, Tls};
 
+/// Every request names it, since some servers have another default.
+pub(crate) const SHA_256: i32 = api::digest_function::Value::Sha256 as i32;
+
 /// The pauses before the repeats of a request that found the server unavailable.
 const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(250)];
 
@@ -45,7 +48,7 @@ pub(crate) async fn open(config: &Config) -> Result<(Channel, api::ServerCapabil
         .into_inner();
     let functions =
         capabilities.cache_capabilities.iter().flat_map(|cache| &cache.digest_functions);
-    if !functions.copied().any(|function| function == api::digest_function::Value::Sha256 as i32) {
+    if !functions.copied().any(|function| function == SHA_256) {
         return Err(Fault::Unreachable("it has no store that takes SHA-256 digests".into()));
     }
     Ok((connection.channel, capabilities))

@@ -15,7 +15,7 @@ use self::api::execution_client::ExecutionClient;
 use self::api::execution_stage::Value as Stage;
 use crate::actions::{Action, outputs};
 use crate::blobs::{digest, local, named};
-use crate::connection::{Connection, within};
+use crate::connection::{Connection, SHA_256, within};
 
 /// Shorter than the time that a signal leaves.
 const TIME_TO_CANCEL: Duration = Duration::from_millis(400);
@@ -78,6 +78,7 @@ impl Connection<'_> {
         self.upload(&blobs).await?;
         let mut request = api::ExecuteRequest {
             instance_name: self.instance(),
+            digest_function: SHA_256,
             action_digest: Some(action.digest),
             ..Default::default()
         };
