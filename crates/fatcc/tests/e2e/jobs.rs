@@ -73,7 +73,7 @@ fn without_one_all_processes_share_the_cores() {
 #[test]
 fn a_command_that_waits_at_a_pipe_holds_no_core() {
     let p = Project::new();
-    p.write("long.c", "int x;\n".repeat(100_000));
+    p.write("long.c", (0..50_000).map(|number| format!("int x{number};\n")).collect::<String>());
     let on_one_core = format!("taskset -c \"$core\" timeout 60 {FATCC} -x c");
     let core = "core=$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')";
     let reader = format!("read -r first; {on_one_core} -fsyntax-only -");

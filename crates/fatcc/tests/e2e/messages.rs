@@ -28,7 +28,11 @@ fn each_targets_remarks_stay_together_under_one_note() {
     let p = Project::new();
     let remarks = |targets: &str| {
         let args = "-nogpuinc -nogpulib -O2 --genco -Rpass-analysis=kernel-resource-usage k.hip";
-        p.fatcc(&format!("{args} --offload-arch={targets}")).ok()
+        // Old releases give the option to lld too, which leaves the job to clang.
+        let newest =
+            Toolchain::all().into_iter().max_by_key(|toolchain| toolchain.version).unwrap();
+        let command = p.fatcc(&format!("{args} --offload-arch={targets}"));
+        command.env("FATCC_CLANG", newest.bin.join("clang++")).ok()
     };
     let together = remarks("gfx906,gfx90a");
     together.counts("only when compiling for", 2);
