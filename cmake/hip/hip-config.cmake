@@ -56,8 +56,13 @@ elseif(HIP_CLANG_NUM_PARALLEL_JOBS GREATER 1 AND NOT ${CMAKE_FIND_PACKAGE_NAME}_
   message(STATUS "HIP_CLANG_NUM_PARALLEL_JOBS needs fatcc as the C++ compiler or as its launcher")
 endif()
 list(TRANSFORM _fatcc_options REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:\\0>")
+list(PREPEND _fatcc_options "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-x ${_fatcc_language}>")
+# Beside the language HIP, what a compiler such as g++ gets is host code.
+if(CMAKE_HIP_COMPILER_LOADED AND NOT _fatcc_compiles_hip)
+  set(_fatcc_options "")
+endif()
 set_target_properties(hip::device PROPERTIES
-  INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-x ${_fatcc_language}>;${_fatcc_options}"
+  INTERFACE_COMPILE_OPTIONS "${_fatcc_options}"
   INTERFACE_LINK_LIBRARIES hip::host)
 if(_fatcc_compiles_hip)
   hip_add_interface_link_flags(hip::device ${_fatcc_link_options} ${_fatcc_targets})

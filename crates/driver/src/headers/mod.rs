@@ -9,7 +9,7 @@ mod search;
 
 pub(crate) use self::lead::{BYTE_ORDER_MARK, Step, StepKind, lead};
 pub(crate) use self::lexer::has_word;
-pub(crate) use self::reading::{Dependency, Reading, record_named_files};
+pub(crate) use self::reading::{Dependency, OPENED_BY_LLVM, Reading, record_named_files};
 pub(crate) use self::scan::{Guard, Include, Scan};
 pub(crate) use self::scans::Scans;
 pub(crate) use self::search::{Found, SearchPath, folder_of};

@@ -19,7 +19,7 @@ use crate::clang::{Cc1, Class};
 use crate::depfile::spelling;
 
 /// It asks these about the machine.
-const OPENED_BY_LLVM: [&str; 2] = ["/proc/cpuinfo", "/dev/urandom"];
+pub(crate) const OPENED_BY_LLVM: [&str; 2] = ["/proc/cpuinfo", "/dev/urandom"];
 
 /// A header for the user's dependency file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -33,7 +33,7 @@ pub(crate) struct Scan {
     pub computes_includes: bool,
     /// Something that depends on files that neither this scan nor clang's list can name.
     pub opaque: Option<&'static str>,
-    /// The words of `__has_include(<…>)` in macros, where other macros would replace them.
+    /// The words of `__has_include(<…>)` in macros and their arguments, where other macros would replace them.
     pub probed_words: Vec<Box<[u8]>>,
     /// The macros without parameters that are not reserved for the toolchain.
     pub macros: Vec<Box<[u8]>>,
@@ -224,13 +224,13 @@ impl<'a> Scanner<'a> {
         }
         self.lexer.next();
         match (self.header_name(), definition) {
-            (Some(_), None) => true,
-            // In a macro, a quoted name is relative to the file that uses the macro, and an
-            // angled one may hold a parameter.
-            (Some(include), Some(definition)) => {
+            (Some(include), None) if include.quoted || name.starts_with(b"__has_include") => true,
+            // Macros are expanded in a wrapper's argument and in a macro's body. There a quoted name
+            // is relative to the file that uses the macro, and an angled one may hold a parameter.
+            (Some(include), definition) => {
                 let words = include.name.bytes().split(|&byte| !is_identifier_byte(byte));
                 self.scan.probed_words.extend(words.filter(|word| !word.is_empty()).map(Box::from));
-                !include.quoted && !definition.has_parameters
+                !include.quoted && definition.is_none_or(|definition| !definition.has_parameters)
             }
             // A wrapper that hands on its parameter is accounted for where it is used.
             (None, _) => {

@@ -15,7 +15,7 @@ use super::back_end;
 use super::files_read::FilesRead;
 use super::job::PassJob;
 use crate::bytes::{Word, contains, joined};
-use crate::headers::{Reading, Scans, SearchPath};
+use crate::headers::{OPENED_BY_LLVM, Reading, Scans, SearchPath};
 use crate::messages::without_summary;
 use crate::prefix::{self, Prefix, SourcePass};
 
@@ -151,6 +151,13 @@ impl Forked<'_> {
         let (read, said) =
             (record(&fork)?, without_summary(&self.messages(fork.messages()?, prefix)?));
         self.check_output(&self.bitcode(), prefix)?;
+        let opened_so_far = fork.opened.len();
+        // As `.incbin` makes it do, however that word is spelt in the source.
+        let has_read_a_file = |fork: &Fork| {
+            let is_own = |path: &Path| OPENED_BY_LLVM.iter().any(|own| path == Path::new(own));
+            let file = fork.opened[opened_so_far..].iter().find(|path| !is_own(path));
+            file.map(|file| Unrecordable::because(file, "is read by the back end"))
+        };
         let (fork, lost) = (RefCell::new(fork), RefCell::new(None));
         let go_on = |back_end: &Work| {
             let mut fork = fork.borrow_mut();
@@ -168,8 +175,8 @@ impl Forked<'_> {
                 fs_err::rename(work.path(job.object()), back_end.path(job.object()))?;
             }
             let mut outcome = self.link(back_end, finished)?;
-            outcome.unrecordable =
-                has_messages.then(|| Unrecordable("its messages depend on the source".into()));
+            let of_messages = || Unrecordable("its messages depend on the source".into());
+            outcome.unrecordable = has_read_a_file(&fork).or(has_messages.then(of_messages));
             Ok(outcome)
         };
         let recipe = |back_end: &Work| {
@@ -189,7 +196,9 @@ impl Forked<'_> {
         };
         lost.take().map_or(Ok(()), Err)?;
         // The lines that a message quotes are read when it is printed.
-        let read = if outcome.printed.messages.is_empty() { read } else { record(&fork.borrow())? };
+        let fork = fork.borrow();
+        let mut read = if outcome.printed.messages.is_empty() { read } else { record(&fork)? };
+        read.inputs = has_read_a_file(&fork).map_or(read.inputs, Err);
         outcome.printed.messages.splice(..0, said);
         Ok((outcome, read))
     }

@@ -120,6 +120,7 @@ fn has_include_turns_true() {
     for condition in [
         "#define NAME <new.h>\n#if __has_include(NAME)",
         "#define TEST(x) __has_include(x)\n#if TEST(<new.h>)",
+        "#define MY_HAS_INCLUDE(x) __has_include(x)\n#define old new\n#if MY_HAS_INCLUDE(<old.h>)",
     ] {
         let p = with_header(&format!("{condition}{choice}"), "unused.h");
         let args = format!("{BARE} -I. k.hip");
@@ -176,6 +177,8 @@ fn the_clock_is_never_cached() {
 #[test]
 fn files_that_the_assembler_or_embed_reads() {
     let mut sources = vec![
+        kernel(r#"asm(".section .rodata\n.inc" "bin \"blob\"\n.text");"#, "1"),
+        kernel(r#"__device__ int f() { asm volatile(".inc" "bin \"blob\""); return 1; }"#, "f()"),
         kernel(r#"asm(".section .rodata\n.incbin \"blob\"\n.text");"#, "1"),
         kernel(r#"__device__ int f() { asm volatile(".incbin \"blob\""); return 1; }"#, "f()"),
     ];

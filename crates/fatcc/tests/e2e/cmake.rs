@@ -89,6 +89,18 @@ fn as_the_hip_compiler_installed_or_not() {
     check_builds(&p, &["gfx1030", "gfx908"]);
 }
 
+#[test]
+fn gcc_compiles_the_cxx_beside_the_language_hip() {
+    let p = project(&format!(
+        "{LANGUAGE}enable_language(CXX)\nfind_package(hip REQUIRED)
+        target_sources(app PRIVATE plain.cpp)\ntarget_link_libraries(app hip::device)"
+    ));
+    let args =
+        format!("-DCMAKE_CXX_COMPILER=g++ -DCMAKE_HIP_COMPILER={FATCC} -DGPU_TARGETS=gfx908");
+    configure(p.write("plain.cpp", "int plain;"), GENERATORS[0], &args).ok();
+    check_builds(&p, &["gfx908"]);
+}
+
 const PACKAGE: &str = r#"project(demo LANGUAGES C CXX)
 find_package(hip 5 REQUIRED)
 find_package(hip REQUIRED)
