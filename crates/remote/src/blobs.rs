@@ -118,7 +118,6 @@ impl Connection<'_> {
             instance_name: self.instance(),
             digest_function: SHA_256,
             blob_digests: blobs.iter().map(|(id, _)| digest(id)).collect(),
-            ..Default::default()
         };
         let client = || {
             api::content_addressable_storage_client::ContentAddressableStorageClient::new(
