@@ -33,6 +33,12 @@ fn marked_processes(mark: &str) -> Vec<Pid> {
     .collect()
 }
 
+/// It is 0 where the session's leader is outside this PID namespace.
+fn session_of(pid: Pid) -> u32 {
+    let status = fs::read_to_string(proc(pid, "stat")).unwrap();
+    status.rsplit_once(") ").unwrap().1.split(' ').nth(3).unwrap().parse().unwrap()
+}
+
 #[test]
 fn they_hold_nothing_of_the_build_and_are_listed() {
     let p = Project::new();
@@ -41,7 +47,7 @@ fn they_hold_nothing_of_the_build_and_are_listed() {
     assert_eq!(snapshots.len(), 4);
     for pid in snapshots {
         assert_eq!(fs::read_link(proc(pid, "cwd")).unwrap(), PathBuf::from("/"));
-        assert_ne!(rustix::process::getsid(Some(pid)), rustix::process::getsid(None));
+        assert_ne!(session_of(pid), session_of(rustix::process::getpid()));
         for descriptor in fs::read_dir(proc(pid, "fd")).unwrap().flatten() {
             let target = fs::read_link(descriptor.path()).unwrap_or("/dev/null".into());
             assert!(
