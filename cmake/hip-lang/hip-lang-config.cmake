@@ -33,6 +33,8 @@ if(_fatcc_origin STREQUAL "HIP architectures" AND CMAKE_HIP_ARCHITECTURES STREQU
   endforeach()
 endif()
 
+include("${CMAKE_CURRENT_LIST_DIR}/../hip/keep-debug.cmake")
+
 # The project's own find_package(hip) then gets the same toolchain.
 if(NOT hip_DIR)
   set(hip_DIR "${_fatcc_prefix}/lib/cmake/hip")

@@ -1,3 +1,39 @@
+# CMake also looks beside the folders on PATH and in the system's prefixes. A project that has come
+# here only in that way keeps the packages that it had before fatcc was installed.
+get_filename_component(_fatcc_here "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+get_filename_component(_fatcc_prefix "${_fatcc_here}/../../.." ABSOLUTE)
+
+# Sets `result` to whether one of the further arguments is the prefix, or lies in it.
+function(_fatcc_has_prefix result)
+  set(${result} FALSE PARENT_SCOPE)
+  foreach(path IN LISTS ARGN)
+    get_filename_component(path "${path}" REALPATH)
+    foreach(end IN ITEMS "" /bin /bin/fatcc /lib/cmake "/lib/cmake/${PACKAGE_FIND_NAME}" /lib/cmake/hip)
+      if(path STREQUAL "${_fatcc_prefix}${end}")
+        set(${result} TRUE PARENT_SCOPE)
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+string(TOUPPER "${PACKAGE_FIND_NAME}" _fatcc_upper)
+set(_fatcc_named "")
+foreach(_fatcc_name IN ITEMS CMAKE_PREFIX_PATH ${PACKAGE_FIND_NAME}_DIR ${PACKAGE_FIND_NAME}_ROOT ${_fatcc_upper}_ROOT)
+  file(TO_CMAKE_PATH "$ENV{${_fatcc_name}}" _fatcc_paths)
+  list(APPEND _fatcc_named ${${_fatcc_name}} ${_fatcc_paths})
+endforeach()
+if(NOT PACKAGE_FIND_NAME STREQUAL "hiprtc")
+  list(APPEND _fatcc_named ${CMAKE_CXX_COMPILER} ${CMAKE_HIP_COMPILER} ${CMAKE_HIP_COMPILER_ROCM_ROOT})
+endif()
+file(TO_CMAKE_PATH "$ENV{PATH}" _fatcc_paths)
+_fatcc_has_prefix(_fatcc_is_named ${_fatcc_named})
+_fatcc_has_prefix(_fatcc_is_searched ${_fatcc_paths} ${CMAKE_SYSTEM_PREFIX_PATH})
+if(_fatcc_is_searched AND NOT _fatcc_is_named)
+  set(PACKAGE_VERSION "fatcc's, for projects that have ${_fatcc_prefix} in CMAKE_PREFIX_PATH")
+  set(PACKAGE_VERSION_UNSUITABLE TRUE)
+  return()
+endif()
+
 # The version is that of the HIP which fatcc finds. A failure is left for the package to report.
 
 set(_fatcc_compiler "")

@@ -71,22 +71,7 @@ if(HIP_CLANG_SUPPORTS_PARALLEL_JOBS AND NOT _fatcc_jobs_are_default)
   hip_add_interface_link_flags(hip::device "-parallel-jobs=${HIP_CLANG_NUM_PARALLEL_JOBS}")
 endif()
 
-# Keeps the C++ sources of all targets in and below this folder from being taken for HIP.
-function(_fatcc_keep_cxx folder)
-  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
-  set_property(TARGET ${targets} APPEND PROPERTY COMPILE_DEFINITIONS HIP_COMPILE_CXX_AS_HIP=0)
-  get_directory_property(below DIRECTORY "${folder}" SUBDIRECTORIES)
-  foreach(subfolder IN LISTS below)
-    _fatcc_keep_cxx("${subfolder}")
-  endforeach()
-endfunction()
-
-# Like hipcc, fatcc takes all C++ for HIP. Here only hip::device makes it so. The variable serves
-# the project's checks; its targets may be in other folders, or may overwrite that.
-if(CMAKE_CXX_COMPILER MATCHES "/fatcc$" AND NOT CMAKE_CXX_FLAGS MATCHES "HIP_COMPILE_CXX_AS_HIP")
-  string(APPEND CMAKE_CXX_FLAGS " -DHIP_COMPILE_CXX_AS_HIP=0")
-  cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _fatcc_keep_cxx "${CMAKE_SOURCE_DIR}")
-endif()
+include("${CMAKE_CURRENT_LIST_DIR}/keep-debug.cmake")
 
 foreach(_fatcc_name IN ITEMS hip HIP)
   set(${_fatcc_name}_VERSION "${_fatcc_version}")

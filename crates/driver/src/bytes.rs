@@ -5,6 +5,17 @@ use std::os::unix::ffi::OsStrExt;
 
 pub(crate) use fatcc_engine::replace;
 
+pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+}
+
+/// Without a byte order mark, and with `\n` at the ends of lines.
+pub(crate) fn plain_lines(text: &[u8]) -> Vec<u8> {
+    replace(without_mark(text), b"\r\n", b"\n")
+}
+
 pub(crate) fn os(bytes: &[u8]) -> &OsStr {
     OsStr::from_bytes(bytes)
 }

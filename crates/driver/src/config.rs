@@ -14,12 +14,13 @@ use crate::error::{Error, Result};
 const LARGEST: u64 = 1 << 20;
 
 /// Each is its variable's name without `FATCC_`, in lower case.
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "cache",
     "cache_size",
     "clang",
     "explain",
     "jobs",
+    "memory",
     "remote",
     "remote_headers",
     "remote_instance",

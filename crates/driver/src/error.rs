@@ -49,6 +49,11 @@ impl Error {
         }
     }
 
+    /// Whether the system may have had no process, open file or memory to spare.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(self, Self::Io(error) | Self::Binary(fatbin::Error::Io(error)) if fatcc_engine::limits::is_shortage(error))
+    }
+
     pub fn exit_code(&self) -> u8 {
         if let Self::Reported(code) = self { *code } else { 1 }
     }
@@ -62,7 +67,7 @@ impl Error {
                 format!("{tool} was ended by signal {}", signal.unwrap_or_default()),
                 match signal {
                     Some(9) => {
-                        "that usually means that memory ran out; FATCC_JOBS=1 runs one compiler at a time"
+                        "that usually means that memory ran out; run fewer commands at a time"
                     }
                     _ => "if it crashed, another release may not; FATCC_CLANG chooses one",
                 },

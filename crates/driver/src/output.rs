@@ -13,9 +13,7 @@ pub(crate) fn check_output<'a>(
     output: &Path,
     mut inputs: impl Iterator<Item = &'a Path>,
 ) -> Result<()> {
-    let stamp = |path: &Path| {
-        path.metadata().ok().filter(|status| status.is_file()).map(|status| Stamp::of(&status))
-    };
+    let stamp = |path: &Path| Stamp::at(path).filter(|_| path.is_file());
     if let Some(existing) = stamp(output)
         && inputs.any(|input| stamp(input).is_some_and(|input| input.is_same_file(&existing)))
     {

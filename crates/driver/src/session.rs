@@ -1,16 +1,20 @@
 //! Sets up and ends one command. Only the ways in hold a session; they hand on the parts that
 //! the rest needs.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::sync::Arc;
 
 use fatcc_engine::{Action, Executor, Options, Outcome, Remote, SlotPool};
 use fatcc_snapshot::Lifetime;
 
+use crate::clang::{self, Planned};
 use crate::console::Console;
 use crate::error::{Error, Result};
 use crate::pass::{Passes, SnapshotPolicy};
+use crate::plan::{self, Declined, Graph, Pass};
 use crate::settings::Settings;
+use crate::toolchain::Compiler;
 
 /// The group of counters for what fatcc has not planned itself.
 pub const LEFT_TO_CLANG: &str = "left to clang";
@@ -55,6 +59,7 @@ impl Session {
             server: settings.server.clone(),
             pool,
             job_limit: job_limit.into_iter().chain(settings.jobs).min(),
+            memory_limit: settings.memory,
             listener: console.clone(),
             trace: settings.trace.clone(),
         });
@@ -98,8 +103,28 @@ impl Session {
         Error::unless_success(&action.label.to_string(), outcome.status).map(|()| outcome)
     }
 
-    pub fn left_to_clang(&self, subject: &str, reason: &str) {
-        self.executor.journal.count(LEFT_TO_CLANG, reason);
+    /// The plan of a command that is one pass. `refusal` puts into words why it is something else.
+    pub fn plan_one_pass(
+        &self,
+        subject: &str,
+        clang: &Compiler,
+        args: &[OsString],
+        refusal: impl FnOnce(Declined) -> Error,
+    ) -> Result<Planned<Pass>> {
+        let recognise = |listing: &_| plan::plan(listing, clang.version);
+        let Some(Planned { plan, tools }) =
+            clang::planned(&self.executor, subject, clang, args, recognise)?
+        else {
+            let (messages, error) = clang::refusal(&self.executor, clang, args);
+            self.console.print(&messages);
+            return Err(error);
+        };
+        let plan = plan.inspect(|graph| self.console.print(&graph.messages));
+        Ok(Planned { plan: plan.and_then(Graph::into_only_pass).map_err(refusal)?, tools })
+    }
+
+    pub fn left_to_clang(&self, subject: &str, reason: &Declined) {
+        self.executor.journal.count(LEFT_TO_CLANG, &reason.to_string());
         self.executor.journal.explain(subject, format_args!("left to clang: {reason}"));
     }
 

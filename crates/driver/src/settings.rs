@@ -22,6 +22,8 @@ pub struct Settings {
     /// `None` leaves it to the size of the memory.
     pub snapshot_memory: Option<u64>,
     pub jobs: Option<NonZero<usize>>,
+    /// What jobs may take together. `None` leaves it to the size of the memory.
+    pub memory: Option<u64>,
     pub explain: bool,
     pub verify: bool,
     /// Whether to print each command. Only options turn this on.
@@ -68,6 +70,7 @@ impl Settings {
             snapshots: parsed("FATCC_SNAPSHOTS", "0 or 1", switch)?.unwrap_or(true),
             snapshot_memory: parsed("FATCC_SNAPSHOT_MEMORY", "a size such as 500M or 20G", size)?,
             jobs: parsed("FATCC_JOBS", "a number from 1 up", |text| text.parse().ok())?,
+            memory: parsed("FATCC_MEMORY", "a size such as 500M or 20G", size)?,
             explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
             verify: parsed("FATCC_VERIFY", "0 or 1", switch)?.unwrap_or(false),
             echo: false,
@@ -86,6 +89,7 @@ impl Settings {
             snapshots: false,
             snapshot_memory: None,
             jobs: None,
+            memory: None,
             explain: false,
             verify: false,
             echo: false,

@@ -15,10 +15,11 @@ use crate::stamp::{Epoch, Stamp};
 /// Hashing less than this costs less than storing new stamps.
 const WORTH_RESTAMPING: u64 = 1 << 20;
 
-/// The files that a job read, and the files whose absence it relied on.
+/// The files that a job read, the folders that it found, and the places where it found nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     pub files: Vec<InputFile>,
+    pub(crate) folders: Vec<Folder>,
     pub(crate) absences: Vec<Absences>,
     pub(crate) watched: Vec<Watched>,
 }
@@ -43,14 +44,22 @@ pub enum Role {
     Tool,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Folder {
+    #[serde(with = "path_bytes")]
+    pub path: PathBuf,
+    /// The same for all names of one folder, since a compiler searches that only once.
+    pub identity: usize,
+}
+
 /// Numbers files in the order in which they are first met.
 #[derive(Default)]
 pub(crate) struct Identities(HashMap<(u64, u64), usize>);
 
 impl Identities {
-    pub fn number(&mut self, stamp: &Stamp) -> usize {
+    pub fn number(&mut self, identity: (u64, u64)) -> usize {
         let next = self.0.len();
-        *self.0.entry(stamp.identity()).or_insert(next)
+        *self.0.entry(identity).or_insert(next)
     }
 }
 
@@ -61,7 +70,7 @@ pub(crate) struct Absences {
     pub folder: PathBuf,
     /// While the folder has this stamp it has gained no entry.
     pub stamp: Option<Stamp>,
-    /// Each ends in a NUL. A name stands for a file; with a final slash, for a folder.
+    /// Each ends in a NUL.
     #[serde(with = "serde_bytes")]
     pub names: Vec<u8>,
 }
@@ -82,6 +91,10 @@ pub(crate) enum Checked {
 }
 
 impl Inputs {
+    pub fn is_empty(&self) -> bool {
+        self.files.len() + self.folders.len() + self.absences.len() + self.watched.len() == 0
+    }
+
     /// The same inputs at other paths, without the stamps, which only hold where they were taken.
     /// `None` if a path has no counterpart, or if something is known by its stamp alone.
     pub(crate) fn moved(&self, place: impl Fn(&OsStr) -> Option<OsString>) -> Option<Self> {
@@ -92,6 +105,9 @@ impl Inputs {
         for (path, stamp) in files.chain(folders) {
             (*path, *stamp) = (place(path.as_os_str())?.into(), None);
         }
+        for folder in &mut moved.folders {
+            folder.path = place(folder.path.as_os_str())?.into();
+        }
         Some(moved)
     }
 
@@ -99,10 +115,8 @@ impl Inputs {
     pub(crate) fn stamped(mut self, epoch: &Epoch) -> Result<Self, Miss> {
         // A folder is stamped before it is searched. A dangling link could come alive unnoticed.
         let stamp = |absences: &Absences| {
-            let stamp = epoch.lasting(stamp_at(&absences.folder)?);
-            stamp.filter(|_| {
-                !absences.paths().any(|(path, _)| path.components().as_path().is_symlink())
-            })
+            let stamp = epoch.lasting(Stamp::at(&absences.folder)?);
+            stamp.filter(|_| !absences.paths().any(|path| path.is_symlink()))
         };
         let folders: Vec<_> = self.absences.iter().map(stamp).collect();
         for (index, stamp) in self.new_stamps(epoch)? {
@@ -131,7 +145,7 @@ impl Inputs {
         for (index, file) in self.files.iter().enumerate() {
             let status = fs::metadata(&file.path).ok().filter(Metadata::is_file);
             let stamp = Stamp::of(&status.ok_or_else(|| Miss::Removed(file.path.clone()))?);
-            if identities.number(&stamp) != file.identity {
+            if identities.number(stamp.identity()) != file.identity {
                 return Err(Miss::Changed(file.path.clone()));
             }
             if file.stamp == Some(stamp) {
@@ -142,11 +156,19 @@ impl Inputs {
             }
             new_stamps.extend(epoch.lasting(stamp).map(|stamp| (index, stamp)));
         }
+        let mut identities = Identities::default();
+        for Folder { path, identity } in &self.folders {
+            let status = fs::metadata(path).ok().filter(Metadata::is_dir);
+            let stamp = Stamp::of(&status.ok_or_else(|| Miss::Removed(path.clone()))?);
+            if identities.number(stamp.identity()) != *identity {
+                return Err(Miss::Changed(path.clone()));
+            }
+        }
         for absences in &self.absences {
             absences.check()?;
         }
         if let Some(watched) =
-            self.watched.iter().find(|watched| stamp_at(&watched.path) != watched.stamp)
+            self.watched.iter().find(|watched| Stamp::at(&watched.path) != watched.stamp)
         {
             return Err(Miss::Changed(watched.path.clone()));
         }
@@ -156,24 +178,16 @@ impl Inputs {
 
 impl Absences {
     fn check(&self) -> Result<(), Miss> {
-        if self.stamp.is_some() && stamp_at(&self.folder) == self.stamp {
+        if self.stamp.is_some() && Stamp::at(&self.folder) == self.stamp {
             return Ok(());
         }
-        let exists = |(path, is_folder): &(PathBuf, bool)| {
-            fs::metadata(path).is_ok_and(|status| status.is_dir() == *is_folder)
-        };
-        self.paths().find(exists).map_or(Ok(()), |(path, _)| Err(Miss::Appeared(path)))
+        self.paths().find(|path| path.exists()).map_or(Ok(()), |path| Err(Miss::Appeared(path)))
     }
 
-    /// Each absent path, and whether it stands for a folder.
-    fn paths(&self) -> impl Iterator<Item = (PathBuf, bool)> {
+    fn paths(&self) -> impl Iterator<Item = PathBuf> {
         let names = self.names.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-        names.map(|name| (self.folder.join(OsStr::from_bytes(name)), name.ends_with(b"/")))
+        names.map(|name| self.folder.join(OsStr::from_bytes(name)))
     }
-}
-
-pub(crate) fn stamp_at(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|status| Stamp::of(&status))
 }
 
 /// serde's own form of a path must be UTF-8.

@@ -11,7 +11,9 @@ mod executor;
 mod guest;
 mod inputs;
 mod journal;
+pub mod limits;
 mod lock;
+mod memory;
 mod miss;
 mod outcome;
 mod output;
@@ -43,7 +45,7 @@ pub use miss::Miss;
 pub use outcome::{Outcome, Printed};
 pub use output::{PartialOutput, write_output};
 pub use process::{Capture, Environment, Finished, Process, Usage};
-pub use recorder::{Recorder, Unrecordable};
+pub use recorder::{Recorder, Unrecordable, hash_file};
 pub use remote::{
     Blob, BlobId, BlobList, Fault, NoResult, Order, Remote, RemoteJob, RemoteMode, Roots, Server,
     WORKER_COMMAND,
@@ -52,7 +54,7 @@ pub use signals::{Supervised, Temporary, clean_up_on_signals, is_suspended};
 pub use slots::SlotPool;
 pub use stamp::{Epoch, Stamp};
 pub use store::{Artifact, Counters, Store};
-pub use system::{allow_many_open_files, locked, user_id};
+pub use system::{locked, user_id};
 pub use threads::{in_order, side_by_side};
 pub use tools::identify;
 pub use turn::{Running, Turn};

@@ -1,14 +1,14 @@
 //! Writes down a job's [`Inputs`] after it has run.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::digest::Digest;
-use crate::inputs::{Absences, Identities, InputFile, Inputs, Role, Watched, stamp_at};
+use crate::inputs::{Absences, Folder, Identities, InputFile, Inputs, Role, Watched};
 use crate::stamp::{Epoch, Stamp};
 
 /// Why a result must not be stored.
@@ -20,66 +20,83 @@ impl Unrecordable {
         Self(format!("{} {what}", path.display()))
     }
 
-    fn changed(path: &Path) -> Self {
+    pub fn changed(path: &Path) -> Self {
         Self::because(path, "changed while fatcc was running")
     }
 }
 
-/// Looks at the file system after a job, and refuses whatever the job may have seen differently.
+/// Takes down what a job saw, and refuses whatever it may have seen differently.
 pub struct Recorder<'a> {
     epoch: &'a Epoch,
-    files: Vec<InputFile>,
-    watched: Vec<Watched>,
-    folder_exists: HashMap<OsString, bool>,
-    unmoved_folders: HashSet<OsString>,
-    identities: Identities,
-    absences: BTreeMap<OsString, Folder>,
-}
-
-struct Folder {
-    stamp: Option<Stamp>,
-    absent: BTreeSet<Vec<u8>>,
+    inputs: Inputs,
+    file_numbers: Identities,
+    folder_numbers: Identities,
+    /// For each folder, its stamp from before it was searched, and the names that it lacks.
+    absences: BTreeMap<OsString, (Option<Stamp>, BTreeSet<OsString>)>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(epoch: &'a Epoch) -> Self {
         epoch.settle();
-        let (files, watched, folder_exists, absences) = Default::default();
-        let (unmoved_folders, identities) = Default::default();
-        Self { epoch, files, watched, folder_exists, unmoved_folders, identities, absences }
+        let (inputs, file_numbers, folder_numbers, absences) = Default::default();
+        Self { epoch, inputs, file_numbers, folder_numbers, absences }
     }
 
-    /// Records the contents of a file that the job read.
-    pub fn read(&mut self, path: &Path, role: Role) -> Result<Digest, Unrecordable> {
-        let digest = File::open(path).and_then(Digest::of_reader);
-        let digest = digest
-            .map_err(|error| Unrecordable::because(path, format!("cannot be read: {error}")))?;
-        self.known(path, role, digest).map(|()| digest)
+    /// Records a file that the job read, where it is not known which one the job found at `path`.
+    pub fn read(&mut self, path: &Path, role: Role) -> Result<(), Unrecordable> {
+        let (digest, stamp) = hash_file(path)?;
+        self.check_unmoved(path.as_os_str())?;
+        self.file(path, role, digest, stamp)
     }
 
-    /// Like [`read`](Self::read), for a file that the caller has hashed since the epoch settled.
-    pub fn known(&mut self, path: &Path, role: Role, digest: Digest) -> Result<(), Unrecordable> {
-        self.check_unmoved(split(path.as_os_str()).0)?;
-        let Some(stamp) = self.unchanged_file(path)? else {
+    /// Records that the job read the file with this stamp, which was hashed after the epoch settled.
+    pub fn file(
+        &mut self,
+        path: &Path,
+        role: Role,
+        digest: Digest,
+        stamp: Stamp,
+    ) -> Result<(), Unrecordable> {
+        if !self.epoch.follows(&stamp) {
             return Err(Unrecordable::changed(path));
-        };
-        self.files.push(InputFile {
-            path: path.into(),
-            role,
-            digest,
-            identity: self.identities.number(&stamp),
-            stamp: self.epoch.lasting(stamp),
-        });
+        }
+        let (identity, stamp) =
+            (self.file_numbers.number(stamp.identity()), self.epoch.lasting(stamp));
+        self.inputs.files.push(InputFile { path: path.into(), role, digest, identity, stamp });
         Ok(())
     }
 
-    /// Records that the job may have looked for a file here. If there is one, it was either read
-    /// or is of no consequence; if there is none, there must be none in future.
+    /// Records that the job found a folder with this device and inode.
+    pub fn folder(&mut self, path: &Path, identity: (u64, u64)) {
+        let identity = self.folder_numbers.number(identity);
+        self.inputs.folders.push(Folder { path: path.into(), identity });
+    }
+
+    /// Records that the job found nothing at `path`.
+    pub fn missed(&mut self, path: &Path) -> Result<(), Unrecordable> {
+        let (folder, name) = split(path.components().as_path().as_os_str());
+        let (stamp, names) = self.absences.entry(folder.into()).or_insert_with(|| {
+            (
+                Stamp::at(folder.as_ref()).and_then(|stamp| self.epoch.lasting(stamp)),
+                BTreeSet::new(),
+            )
+        });
+        if names.insert(name.into()) && Path::new(folder).join(name).symlink_metadata().is_ok() {
+            if Path::new(folder).join(name).exists() {
+                return Err(Unrecordable::changed(path));
+            }
+            // A dangling link can come alive without any change to the folder that holds it.
+            *stamp = None;
+        }
+        Ok(())
+    }
+
+    /// Records that the job may have looked here, and that it matters whether there was anything.
     pub fn looked_for(&mut self, path: &Path) -> Result<(), Unrecordable> {
-        let (folder, name) = split(path.as_os_str());
-        self.check_unmoved(folder)?;
-        if self.folder_exists(folder) && self.unchanged_file(path)?.is_none() {
-            self.absent(folder, name, b"");
+        match fs::metadata(path) {
+            Ok(status) if status.is_dir() => self.folder(path, Stamp::of(&status).identity()),
+            Ok(_) => {}
+            Err(_) => self.missed(path)?,
         }
         Ok(())
     }
@@ -87,52 +104,38 @@ impl<'a> Recorder<'a> {
     /// Records that the job depends on everything about this path: whether it exists, and for a
     /// folder, which names it holds.
     pub fn watch(&mut self, path: &Path) -> Result<(), Unrecordable> {
-        let stamp = stamp_at(path);
+        let stamp = Stamp::at(path);
         if stamp.is_some_and(|stamp| self.epoch.lasting(stamp).is_none()) {
             return Err(Unrecordable::because(path, "changed a moment ago"));
         }
-        if self.watched.iter().all(|watched| watched.path != path) {
-            self.watched.push(Watched { path: path.into(), stamp });
+        if self.inputs.watched.iter().all(|watched| watched.path != path) {
+            self.inputs.watched.push(Watched { path: path.into(), stamp });
         }
         Ok(())
     }
 
     pub fn finish(self) -> Inputs {
-        let absences =
-            self.absences.into_iter().map(|(folder, Folder { stamp, absent })| Absences {
-                folder: folder.into(),
-                stamp,
-                names: absent.into_iter().flat_map(|name| name.into_iter().chain([0])).collect(),
-            });
-        Inputs { files: self.files, absences: absences.collect(), watched: self.watched }
+        let absences = self.absences.into_iter().map(|(folder, (stamp, names))| Absences {
+            folder: folder.into(),
+            stamp,
+            names: names
+                .iter()
+                .flat_map(|name| name.as_bytes().iter().chain(&[0]))
+                .copied()
+                .collect(),
+        });
+        Inputs { absences: absences.collect(), ..self.inputs }
     }
 
-    /// The stamp of the file at `path`, or `None` if there is no file.
-    fn unchanged_file(&mut self, path: &Path) -> Result<Option<Stamp>, Unrecordable> {
-        let Ok(entry) = fs::symlink_metadata(path) else { return Ok(None) };
-        let status = if entry.is_symlink() { fs::metadata(path).ok() } else { Some(entry.clone()) };
-        let Some(status) = status.filter(|status| !status.is_dir()) else { return Ok(None) };
-        if !status.is_file() {
-            return Err(Unrecordable::because(path, "is not a regular file"));
-        }
-        if entry.is_symlink() {
-            self.check_unmoved(path.as_os_str())?;
-        }
-        let stamp = Stamp::of(&status);
-        if self.epoch.follows(&stamp) { Ok(Some(stamp)) } else { Err(Unrecordable::changed(path)) }
-    }
-
-    /// Checks that no link on the way to `place` is new, and that no folder was renamed into it.
-    fn check_unmoved(&mut self, place: &OsStr) -> Result<(), Unrecordable> {
-        if self.unmoved_folders.contains(place) {
-            return Ok(());
-        }
-        self.unmoved_folders.insert(place.into());
+    /// Checks that nothing on the way to `place` has been put there since the epoch. That changes
+    /// both the thing and its parent, and later writes cannot hide it.
+    fn check_unmoved(&self, place: &OsStr) -> Result<(), Unrecordable> {
         let (parent, _) = split(place);
-        self.check_unmoved(parent)?;
-        let Ok(status) = fs::symlink_metadata(place) else { return Ok(()) };
-        let stamp = Stamp::of(&status);
-        if !self.epoch.follows(&stamp) && (status.is_symlink() || !stamp.was_last_written()) {
+        let Some(status) = fs::symlink_metadata(place).ok().filter(|_| parent != place) else {
+            return Ok(());
+        };
+        let is_new = |stamp: Stamp| !self.epoch.follows(&stamp);
+        if is_new(Stamp::of(&status)) && Stamp::at(parent.as_ref()).is_none_or(is_new) {
             return Err(Unrecordable::changed(place.as_ref()));
         }
         // A link that leads in a circle has no end to check.
@@ -140,35 +143,14 @@ impl<'a> Recorder<'a> {
             let target = Path::new(parent).join(fs::read_link(place).unwrap_or_default());
             self.check_unmoved(target.as_os_str())?;
         }
-        Ok(())
+        self.check_unmoved(parent)
     }
+}
 
-    /// One missing folder stands for everything that was looked for below it.
-    fn folder_exists(&mut self, folder: &OsStr) -> bool {
-        if let Some(&exists) = self.folder_exists.get(folder) {
-            return exists;
-        }
-        let (parent, name) = split(folder);
-        let parent_exists = parent == folder || self.folder_exists(parent);
-        let exists = parent_exists && Path::new(folder).is_dir();
-        if parent_exists && !exists {
-            self.absent(parent, name, b"/");
-        }
-        self.folder_exists.insert(folder.into(), exists);
-        exists
-    }
-
-    fn absent(&mut self, folder: &OsStr, name: &OsStr, suffix: &[u8]) {
-        let entry = self.absences.entry(folder.into()).or_insert_with(|| Folder {
-            stamp: stamp_at(Path::new(folder)).and_then(|stamp| self.epoch.lasting(stamp)),
-            absent: BTreeSet::new(),
-        });
-        // A dangling link can come alive without any change to the folder that holds it.
-        if entry.stamp.is_some() && PathBuf::from(folder).join(name).is_symlink() {
-            entry.stamp = None;
-        }
-        entry.absent.insert([name.as_bytes(), suffix].concat());
-    }
+/// A regular file's digest, and the stamp that goes with it.
+pub fn hash_file(path: &Path) -> Result<(Digest, Stamp), Unrecordable> {
+    Stamp::reading(path, |file| Digest::of_reader(file))
+        .map_err(|error| Unrecordable::because(path, format!("cannot be read: {error}")))
 }
 
 /// Splits at the last slash. `Path` would drop `.` and has no name for `..`.
@@ -191,7 +173,8 @@ mod tests {
     fn a_folder_may_gain_files_during_a_job_but_not_be_swapped() {
         let is_recorded = |change: fn(&Path) -> std::io::Result<()>| {
             let root = tempfile::tempdir().unwrap();
-            let root = root.path();
+            let root = &root.path().join("project");
+            fs::create_dir(root).unwrap();
             for folder in ["first", "second"] {
                 fs::create_dir(root.join(folder)).unwrap();
                 fs::write(root.join(folder).join("a.h"), folder).unwrap();
@@ -209,7 +192,8 @@ mod tests {
         }));
         assert!(!is_recorded(|root| {
             fs::rename(root.join("first"), root.join("old"))?;
-            fs::rename(root.join("second"), root.join("first"))
+            fs::rename(root.join("second"), root.join("first"))?;
+            fs::write(root.join("first/stamp"), "")
         }));
     }
 }

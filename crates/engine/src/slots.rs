@@ -4,11 +4,17 @@ use std::collections::VecDeque;
 use std::num::NonZero;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use std::time::Duration;
+
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
 use crate::digest::{Digest, Key};
 use crate::lock::Lock;
+use crate::memory::{Memory, Reserved};
 use crate::system::locked;
+
+/// How often a job that waits for memory looks whether another process has freed some.
+const MEMORY_TICK: Duration = Duration::from_millis(100);
 
 /// Whom this process shares the cores with.
 pub enum SlotPool {
@@ -40,6 +46,7 @@ impl SlotPool {
 }
 
 pub(crate) struct Slots {
+    pub memory: Memory,
     pool: SlotPool,
     limit: usize,
     cores: OnceLock<usize>,
@@ -56,6 +63,9 @@ struct Shared {
 #[derive(Default)]
 struct State {
     running: usize,
+    reserved: Reserved,
+    /// Once the system has killed a job that ran beside others.
+    is_serial: bool,
     /// Waiters are served in order.
     queue: VecDeque<u64>,
     next_ticket: u64,
@@ -76,30 +86,51 @@ pub(crate) struct Away<'a>(&'a Arc<Slots>);
 pub(crate) struct Permit {
     slots: Arc<Slots>,
     core: Option<Lock>,
+    /// The job's expected peak, and the shares of the memory for that.
+    memory: (u64, Vec<Lock>),
 }
 
 impl Slots {
-    pub fn new(pool: SlotPool, limit: Option<NonZero<usize>>) -> Self {
+    pub fn new(pool: SlotPool, limit: Option<NonZero<usize>>, memory: Memory) -> Self {
         let limit = match pool {
             SlotPool::Serial => 1,
             _ => limit.map_or(usize::MAX, NonZero::get),
         };
         let (cores, token_reader, shared) = Default::default();
-        Self { pool, limit, cores, token_reader, shared }
+        Self { memory, pool, limit, cores, token_reader, shared }
     }
 
     pub fn cores(&self) -> usize {
         *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 
-    pub fn acquire(self: &Arc<Self>) -> Permit {
+    /// From now on one job runs at a time. Says whether more could run before.
+    pub fn make_serial(&self) -> bool {
+        locked(&self.shared.state).is_serial = true;
+        self.limit > 1
+    }
+
+    /// `peak` is the memory that the job is expected to take.
+    pub fn acquire(self: &Arc<Self>, peak: u64) -> Permit {
         let mut state = locked(&self.shared.state);
         let ticket = state.next_ticket;
         state.next_ticket += 1;
         state.queue.push_back(ticket);
-        while state.queue.front() != Some(&ticket) || !self.may_start(&mut state) {
-            state = self.shared.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
-        }
+        let shares = loop {
+            let (is_next, is_only_job) = (state.queue.front() == Some(&ticket), state.running == 0);
+            let shares = is_next.then(|| self.memory.claim(peak, &mut state.reserved, is_only_job));
+            let patience = if matches!(shares, Some(None)) { MEMORY_TICK } else { Duration::MAX };
+            if let Some(shares) = shares.flatten().filter(|_| self.may_start(&mut state)) {
+                break shares;
+            }
+            state = self
+                .shared
+                .changed
+                .wait_timeout(state, patience)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+        };
+        state.reserved.bytes += peak;
         state.running += 1;
         let mut core = None;
         if let SlotPool::Machine = self.pool {
@@ -109,7 +140,7 @@ impl Slots {
         }
         state.queue.pop_front();
         self.shared.changed.notify_all();
-        Permit { slots: Arc::clone(self), core }
+        Permit { slots: Arc::clone(self), core, memory: (peak, shares) }
     }
 
     pub fn away(self: &Arc<Self>) -> Away<'_> {
@@ -132,7 +163,7 @@ impl Slots {
     }
 
     fn may_start(&self, state: &mut State) -> bool {
-        if state.running >= self.limit {
+        if state.running >= if state.is_serial { 1 } else { self.limit } {
             return false;
         }
         let SlotPool::Make(client) = &self.pool else { return true };
@@ -199,6 +230,8 @@ impl Drop for Permit {
         self.core = None;
         let mut state = locked(&self.slots.shared.state);
         state.running -= 1;
+        state.reserved.bytes -= self.memory.0;
+        self.memory.1.clear();
         self.slots.lend_if_idle(&mut state);
         self.slots.shared.return_spare_tokens(state);
     }
@@ -211,7 +244,7 @@ impl Drop for Away<'_> {
         // make counts on getting the token back when this process ends.
         if state.away == 0 && state.own_token_is_lent {
             drop(state);
-            self.0.acquire();
+            self.0.acquire(0);
         }
     }
 }
@@ -223,8 +256,8 @@ mod tests {
     #[test]
     fn the_own_token_is_lent_only_while_no_job_runs_here() {
         let client = Client::new(0).unwrap();
-        let slots = Arc::new(Slots::new(SlotPool::Make(client.clone()), None));
-        let (permit, away) = (slots.acquire(), slots.away());
+        let slots = Arc::new(Slots::new(SlotPool::Make(client.clone()), None, Memory::new(None)));
+        let (permit, away) = (slots.acquire(0), slots.away());
         assert_eq!(client.available().unwrap(), 0);
         drop(permit);
         assert_eq!(client.available().unwrap(), 1);

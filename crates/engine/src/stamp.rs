@@ -1,7 +1,9 @@
 //! When the status of a file can stand for its contents.
 
-use std::fs::Metadata;
+use std::fs::{self, File, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Once;
 use std::time::Duration;
 
@@ -33,6 +35,23 @@ impl Stamp {
         }
     }
 
+    /// `None` if there is nothing at `path`.
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|status| Self::of(&status))
+    }
+
+    /// What `read` makes of a regular file, and the stamp that the file had afterwards.
+    pub fn reading<T>(
+        path: &Path,
+        read: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<(T, Self)> {
+        if !fs::metadata(path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let file = File::open(path)?;
+        Ok((read(&file)?, Self::of(&file.metadata()?)))
+    }
+
     pub fn size(&self) -> u64 {
         self.size
     }
@@ -41,13 +60,9 @@ impl Stamp {
         self.identity() == other.identity()
     }
 
-    pub(crate) fn identity(&self) -> (u64, u64) {
+    /// Its device and inode.
+    pub fn identity(&self) -> (u64, u64) {
         (self.device, self.inode)
-    }
-
-    /// Whether the last change was to its contents, and not to its name or its rights.
-    pub(crate) fn was_last_written(&self) -> bool {
-        self.modified == self.changed
     }
 }
 

@@ -2,7 +2,7 @@
 //! stays the same when the libraries that do the work change.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use std::sync::Arc;
 use crate::action::{Action, Command, Label, Reach, Tools};
 use crate::bytes::{decode, encode};
 use crate::digest::{Digest, Key};
-use crate::executor::{Lane, Work};
+use crate::executor::{Lane, Plainly, Work};
 use crate::inputs::{Inputs, Role};
 use crate::process::{Environment, Finished};
-use crate::recorder::{Recorder, Unrecordable};
+use crate::recorder::{Recorder, Unrecordable, hash_file};
 use crate::threads::side_by_side;
 
 impl Tools {
@@ -31,6 +31,20 @@ impl Tools {
         let identified = lane.executor.has_cache().then(|| identify(lane, programs));
         identified.and_then(Result::ok).map_or_else(Self::unique, |(tools, _)| tools)
     }
+
+    /// Whether the programs are still those that the digest stands for. An upgrade may come between
+    /// a command's start and its last job.
+    pub(crate) fn are_unchanged(&self, lane: &Lane) -> bool {
+        let known = lane
+            .peek(&fingerprint(&self.programs), &Plainly)
+            .and_then(|outcome| Some((decode(&outcome.printed.answer).ok()?, outcome.discovered)));
+        let anew =
+            || identify(lane, &self.programs).ok().map(|(tools, inputs)| (tools.digest, inputs));
+        known.or_else(anew).is_some_and(|(digest, inputs)| {
+            digest == self.digest
+                && inputs.iter().all(|inputs| inputs.check(lane.executor.epoch()).is_ok())
+        })
+    }
 }
 
 /// `programs` with their digest, and the inputs under which that holds. The files are large, so
@@ -39,15 +53,6 @@ pub fn identify(
     lane: &Lane,
     programs: &[OsString],
 ) -> Result<(Tools, Vec<Arc<Inputs>>), Unrecordable> {
-    // This asks the dynamic loader, as `ldd` does. A static program just prints its version.
-    let list_libraries = |program| Command::new(program, [OsString::from("--version")]);
-    let action = Action {
-        label: Label { subject: "the toolchain".into(), kind: "fingerprint" },
-        commands: programs.iter().map(list_libraries).collect(),
-        environment: Environment::minimal().with("LD_TRACE_LOADED_OBJECTS", "1"),
-        reach: Reach::Local,
-        ..Action::default()
-    };
     let recipe = |work: &Work| {
         // A static lld fails, since it is not told which linker to be.
         let list = |_, process| {
@@ -61,11 +66,23 @@ pub fn identify(
         Ok(outcome.depending_on(hashed.map(|(_, inputs)| vec![Arc::new(inputs)])))
     };
     let failed = |error: std::io::Error| Unrecordable(error.to_string());
-    let outcome = lane.run(&action, &recipe).map_err(failed)?;
+    let outcome = lane.run(&fingerprint(programs), &recipe).map_err(failed)?;
     let digest = decode(&outcome.printed.answer).map_err(failed)?;
     match outcome.unrecordable {
         None => Ok((Tools { programs: programs.into(), digest }, outcome.discovered)),
         Some(why) => Err(why),
+    }
+}
+
+/// It asks the dynamic loader, as `ldd` does. A static program just prints its version.
+fn fingerprint(programs: &[OsString]) -> Action {
+    let list_libraries = |program| Command::new(program, [OsString::from("--version")]);
+    Action {
+        label: Label { subject: "the toolchain".into(), kind: "fingerprint" },
+        commands: programs.iter().map(list_libraries).collect(),
+        environment: Environment::minimal().with("LD_TRACE_LOADED_OBJECTS", "1"),
+        reach: Reach::Local,
+        ..Action::default()
     }
 }
 
@@ -88,14 +105,13 @@ fn hash(
             recorder.looked_for(&folder.join(name))?;
         }
     }
-    let hash_all = || side_by_side(&files, |file| File::open(file).and_then(Digest::of_reader));
+    let hash_all = || side_by_side(&files, |file| hash_file(file));
     let mut identity = Key::new("identity");
-    for (file, digest) in
+    for (file, hashed) in
         files.iter().zip(work.lane.executor.journal.span("cache", "hash the toolchain", hash_all))
     {
-        let digest = digest
-            .map_err(|error| Unrecordable::because(file, format!("cannot be read: {error}")))?;
-        recorder.known(file, Role::Tool, digest)?;
+        let (digest, stamp) = hashed?;
+        recorder.file(file, Role::Tool, digest, stamp)?;
         identity = identity.digest(digest);
     }
     Ok((identity.finish(), recorder.finish()))

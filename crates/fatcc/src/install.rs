@@ -25,7 +25,10 @@ const STAND_INS: [&str; 12] = [
     "cl_offline_compiler",
     "cl_offline_compiler.sh",
 ];
-const CMAKE_FILES: [(&str, &str); 5] = [
+const CMAKE_FILES: [(&str, &str); 8] = [
+    ("hip/FindHIP.cmake", include_str!("../../../cmake/hip/FindHIP.cmake")),
+    ("hip/add-targets.cmake", include_str!("../../../cmake/hip/add-targets.cmake")),
+    ("hip/keep-debug.cmake", include_str!("../../../cmake/hip/keep-debug.cmake")),
     ("hip/ask-fatcc.cmake", include_str!("../../../cmake/hip/ask-fatcc.cmake")),
     ("hip/hip-config.cmake", include_str!("../../../cmake/hip/hip-config.cmake")),
     ("hip/hip-config-version.cmake", VERSION_FILE),

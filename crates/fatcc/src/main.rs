@@ -93,6 +93,7 @@ fn main() -> ExitCode {
     #[allow(unsafe_code)]
     // SAFETY: no file has been opened yet.
     let pool = unsafe { SlotPool::from_environment() };
+    fatcc_engine::limits::allow_many_open_files();
     let mut args = std::env::args_os();
     let name = PathBuf::from(args.next().unwrap_or_default());
     match run(name.file_name().unwrap_or_default(), args.collect(), pool) {

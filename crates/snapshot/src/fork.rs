@@ -6,10 +6,10 @@ use std::io::{self, BufRead, BufReader, IoSlice, PipeWriter, Write};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::AsFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -17,7 +17,7 @@ use fatcc_engine::{Capture, Finished, Lane, Running, Supervised, Usage, is_suspe
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
-use crate::protocol::{self, DESCRIPTORS, Report, Request, Used};
+use crate::protocol::{self, Access, DESCRIPTORS, Report, Request, Used};
 
 /// How long a snapshot may take to fork.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -36,6 +36,7 @@ pub enum NoFork {
 /// What a fork is to do.
 pub struct Task {
     pub request: Request,
+    pub stdin: File,
     /// Takes its standard output, which is otherwise collected.
     pub stdout: Option<File>,
     pub bitcode: Option<File>,
@@ -61,8 +62,8 @@ pub struct Fork<'a> {
     stderr: Capture,
     /// When the part of its work that has no record yet began, and its CPU time then.
     unrecorded: (SystemTime, Duration),
-    /// The real files that it has opened to read, if the request asks for them.
-    pub opened: Vec<PathBuf>,
+    /// In their order, if the request asks for them. Its own files are left out.
+    pub accesses: Vec<Access>,
     /// Whether LLVM has raised a warning since the checkpoint, shown or not.
     pub has_complained: bool,
 }
@@ -71,6 +72,7 @@ impl Task {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             request: Request::default(),
+            stdin: File::open("/dev/null")?,
             stdout: None,
             bitcode: None,
             contents: Capture::new()?,
@@ -109,6 +111,7 @@ impl<'a> Fork<'a> {
             [&task.stdout, &task.bitcode].map(|file| file.as_ref().unwrap_or(&stdout.0).as_fd());
         let descriptors: [_; DESCRIPTORS] = [
             folder.as_fd(),
+            task.stdin.as_fd(),
             output,
             stderr.0.as_fd(),
             lifeline_end.as_fd(),
@@ -123,7 +126,9 @@ impl<'a> Fork<'a> {
         let unrecorded = (SystemTime::now(), Duration::ZERO);
         sendmsg(&channel, &[IoSlice::new(&needs_survey)], &mut control, SendFlags::NOSIGNAL)
             .map_err(io::Error::from)?;
-        protocol::send(&channel, &task.request)?;
+        let mut request = Vec::new();
+        protocol::frame(&mut request, &task.request)?;
+        protocol::send(&channel, &request)?;
 
         let (channel, lifeline) = (BufReader::new(channel), Some(lifeline));
         let mut fork = Self {
@@ -134,7 +139,7 @@ impl<'a> Fork<'a> {
             stdout,
             stderr,
             unrecorded,
-            opened: Vec::new(),
+            accesses: Vec::new(),
             has_complained: false,
         };
         match fork.report()? {
@@ -151,7 +156,7 @@ impl<'a> Fork<'a> {
     pub fn wait(&mut self, name: impl Fn(&Event) -> String) -> Result<Event, NoFork> {
         let (event, used) = loop {
             match self.report()? {
-                Report::Opened(path) => self.opened.push(std::ffi::OsString::from_vec(path).into()),
+                Report::Accessed(access) => self.accesses.push(access),
                 Report::Complained => self.has_complained = true,
                 Report::Paused(used, bytes) => break (Event::Paused(bytes), used),
                 Report::AtCheckpoint(used) => break (Event::AtCheckpoint, used),
@@ -219,6 +224,20 @@ impl<'a> Fork<'a> {
             if self.pid().map_or(Instant::now() > deadline, is_suspended) {
                 return Err(NoFork::Lost("the process was stopped".into()));
             }
+        }
+    }
+}
+
+impl Access {
+    pub fn lies_in(&self, folder: &Path) -> bool {
+        match self {
+            Self::Opened(path, _)
+            | Self::Examined(path, _)
+            | Self::Folder(path, _)
+            | Self::Missed(path) => {
+                Path::new(std::ffi::OsStr::from_bytes(path)).starts_with(folder)
+            }
+            Self::Clock => false,
         }
     }
 }

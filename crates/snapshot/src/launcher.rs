@@ -149,6 +149,9 @@ impl Launcher {
         let snapshot =
             recipe.failure.take().map_or_else(|| Ok(decode(&outcome.printed.answer)?), Err)?;
         self.registry.mark_used(&snapshot);
+        if let Some(path) = &process.stdin {
+            task.stdin = std::fs::File::open(path)?;
+        }
         task.add_file(Path::new(ARGUMENTS), &process.response_file())?;
         work.lane.executor.journal.listener.starting(process);
         self.fork(work.lane, &snapshot, &task)

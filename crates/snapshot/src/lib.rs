@@ -12,7 +12,7 @@ mod world;
 
 pub use fork::{Event, Fork, NoFork, Task};
 pub use launcher::{LIBRARY_PATH, Launcher, Lifetime};
-pub use protocol::{Checkpoint, Source, StandIn};
+pub use protocol::{Access, Checkpoint, Identity, Source, StandIn};
 pub use protocol::{stand_in_name, stand_in_unit_id};
 pub use registry::{Registry, Resident, Snapshot};
 pub use stand_in::{has_trace_of_stand_in, stand_in_text};

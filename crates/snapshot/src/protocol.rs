@@ -12,10 +12,9 @@ use rustix::net::SendFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The descriptors of a request: its working folder, standard output and error, a pipe whose
+/// The descriptors of a request: its working folder, its three standard streams, a pipe whose
 /// closing kills the fork, the contents of its files, and a file for the bitcode.
-pub const DESCRIPTORS: usize = 6;
-
+pub const DESCRIPTORS: usize = 7;
 /// Every stand-in for a name has this length, and every real name is shorter.
 pub const STAND_IN_LEN: usize = 255;
 /// What a stand-in consists of, but for its start.
@@ -46,7 +45,7 @@ pub struct Request {
     pub source: Option<Source>,
     pub pause: Option<Pause>,
     pub checkpoint: Option<Checkpoint>,
-    pub reports_files: bool,
+    pub reports_accesses: bool,
 }
 
 /// What clang derives from the stand-ins.
@@ -99,7 +98,7 @@ pub enum Report {
     },
     /// The snapshot cannot stand for the request's text. The fork has done nothing.
     Refused(String),
-    Opened(Vec<u8>),
+    Accessed(Access),
     /// With the bytes of memory that it shares with no other process.
     Paused(Used, u64),
     AtCheckpoint(Used),
@@ -108,6 +107,20 @@ pub enum Report {
     Ended(Used, i32),
 }
 
+/// What a tool has asked of the world outside it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Access {
+    Opened(Vec<u8>, Identity),
+    /// It has only asked for the file's status.
+    Examined(Vec<u8>, Identity),
+    Folder(Vec<u8>, Identity),
+    Missed(Vec<u8>),
+    Clock,
+}
+
+/// A device and an inode.
+pub type Identity = (u64, u64);
+
 /// Since the fork, with what the snapshot has spent on that.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Used {
@@ -115,11 +128,17 @@ pub struct Used {
     pub peak_bytes: u64,
 }
 
-pub fn send(socket: impl AsFd, message: &impl Serialize) -> io::Result<()> {
-    let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
-    let len = bytes.len() as u32 - 4;
-    bytes[..4].copy_from_slice(&len.to_le_bytes());
-    let mut rest = &bytes[..];
+/// Appends `message` to `bytes`, as it is sent.
+pub fn frame(bytes: &mut Vec<u8>, message: &impl Serialize) -> io::Result<()> {
+    let start = bytes.len();
+    bytes.extend([0; 4]);
+    *bytes = postcard::to_extend(message, std::mem::take(bytes)).map_err(io::Error::other)?;
+    let len = (bytes.len() - start - 4) as u32;
+    bytes[start..start + 4].copy_from_slice(&len.to_le_bytes());
+    Ok(())
+}
+
+pub fn send(socket: impl AsFd, mut rest: &[u8]) -> io::Result<()> {
     while !rest.is_empty() {
         let send = || rustix::net::send(&socket, rest, SendFlags::NOSIGNAL);
         rest = &rest[rustix::io::retry_on_intr(send)?..];

@@ -8,12 +8,10 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use fatcc_engine::{Store, Tools, is_suspended};
+use fatcc_engine::{Store, Tools, is_suspended, limits};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
-
-use crate::world;
 
 /// The file of a snapshot that does not answer is left this long: it may be another container's.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
@@ -61,7 +59,7 @@ impl Registry {
 
     /// What all snapshots together may take.
     pub fn memory_limit() -> u64 {
-        world::memory() / 8
+        limits::memory() / 8
     }
 
     /// The most recently used first.
@@ -108,17 +106,18 @@ impl Registry {
         Ok(snapshot)
     }
 
-    /// Describes a new snapshot, and ends the least recently used others until all fit in `limit`.
+    /// Describes a new snapshot, and ends the least recently used others until all fit in `limit`,
+    /// and in an eighth of the processes that the user may have.
     pub(crate) fn admit(&self, new: &Snapshot, resident: &Resident, limit: u64) -> io::Result<()> {
         serde_json::to_writer(File::options().write(true).open(self.path(new))?, resident)?;
-        let mut total = resident.bytes;
+        let (mut total, mut count) = (resident.bytes, 1);
         for (used, snapshot, other) in
             self.entries().into_iter().filter(|(_, other, _)| other.0 != new.0)
         {
             match other.filter(|_| snapshot.connect().is_ok()) {
                 Some(other) => {
-                    total += other.bytes;
-                    (total > limit).then(|| self.end(&snapshot));
+                    (total, count) = (total + other.bytes, count + 1);
+                    (total > limit || count > limits::tasks() / 8).then(|| self.end(&snapshot));
                 }
                 None if used.elapsed().is_ok_and(|age| age > LONGEST_SILENCE) => {
                     self.end(&snapshot)

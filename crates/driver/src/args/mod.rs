@@ -1,8 +1,10 @@
 //! A compiler command line, read as hipcc 7 or clang reads it.
 
 mod hipcc;
+mod nvcc;
 mod options;
 mod platform;
+mod precompiled;
 pub(crate) mod response;
 
 use std::ffi::{OsStr, OsString};
@@ -127,8 +129,25 @@ impl Input {
 
 impl Request {
     pub fn parse(args: Vec<OsString>, persona: Persona) -> Result<Self> {
+        let args = response::expand(args)?;
+        if !persona.is_hipcc() {
+            return Self::parse_for(args, persona, Platform::Amd);
+        }
+        // Some of nvcc's options mean something else to clang, so the platform is settled first.
+        let args = precompiled::as_text(args);
+        if !nvcc::names_gpus(&args) {
+            let request = Self::parse_for(args.clone(), persona.clone(), Platform::Amd)?;
+            if request.platform == Platform::Amd {
+                return Ok(request);
+            }
+        }
+        Self::parse_for(args, persona, Platform::Nvidia)
+    }
+
+    /// For NVIDIA's platform, the arguments may hold nvcc's options.
+    fn parse_for(args: Vec<OsString>, persona: Persona, platform: Platform) -> Result<Self> {
         let is_hipcc = persona.is_hipcc();
-        let mut request = Request { persona, ..Request::default() };
+        let mut request = Request { persona, platform, ..Request::default() };
         if is_hipcc {
             request.add_hipccs_settings()?;
         }
@@ -161,7 +180,10 @@ impl Request {
 
     fn add_words(&mut self, words: Vec<OsString>) -> Result<()> {
         let mut language: Option<OsString> = None;
-        let mut args = response::expand(words)?.into_iter();
+        let words = response::expand(words)?;
+        let mut args =
+            if self.platform == Platform::Nvidia { nvcc::translate(words)? } else { words }
+                .into_iter();
         let mut only_inputs = false;
         while let Some(word) = args.find(|word| !word.is_empty()) {
             let is_dashed = word != "-" && word.begins("-");
@@ -332,16 +354,13 @@ impl Request {
                 || self.inputs().any(Input::is_gpu_source))
     }
 
-    /// Whether the user has chosen an optimisation level, or debugging.
+    /// Whether hipcc's `-O3` must be left out. fatcc's CMake packages set the macro in Debug builds.
     pub fn chooses_optimisation(&self) -> bool {
-        const DEBUGGING: [&str; 9] =
-            ["-g1", "-g2", "-g3", "-ggdb", "-gdwarf", "-glldb", "-gline-", "-gmlt", "--debug"];
         self.options().any(|(_, words)| {
-            let flag = if words[0].begins("-Xarch_") { &words[1] } else { &words[0] };
-            flag == "-g"
-                || flag.begins("-O")
-                || flag.begins("--optimize")
-                || DEBUGGING.iter().any(|start| flag.begins(start))
+            // nvcc optimises device code, whatever the host's compiler is told.
+            let is_wrapped = words[0].begins("-Xarch_") && self.platform == Platform::Amd;
+            let flag = &words[usize::from(is_wrapped)];
+            flag.begins("-O") || flag.begins("--optimize") || flag == "-DFATCC_CMAKE_DEBUG"
         })
     }
 

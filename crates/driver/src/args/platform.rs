@@ -47,7 +47,7 @@ impl Platform {
             (Some(_), ..) => Self::Amd,
             (_, Some(_), _) => Self::Nvidia,
             (.., Some(stated)) => stated,
-            _ if has_cuda => Self::Nvidia,
+            _ if has_cuda || request.platform == Self::Nvidia => Self::Nvidia,
             _ if request.persona.is_hipcc()
                 && (links_cuda(request) || gpus::are_only_nvidias()) =>
             {

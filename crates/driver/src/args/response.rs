@@ -84,8 +84,7 @@ impl Expansion {
 
 pub(crate) fn split(text: &[u8]) -> Vec<OsString> {
     // Without this, a line that ends in a backslash would mean something else after CRLF.
-    let text =
-        crate::bytes::replace(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text), b"\r\n", b"\n");
+    let text = crate::bytes::plain_lines(text);
     let mut args = Vec::new();
     let mut word = Vec::new();
     let mut quote = None;

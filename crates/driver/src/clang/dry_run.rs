@@ -249,12 +249,12 @@ fn read_configuration(
     let text = std::fs::read(file).map_err(|_| unclear())?;
     let folder = file.parent().ok_or_else(unclear)?;
     // Each line of such a file is split by itself, and may be a comment.
-    let joined = crate::bytes::replace(&crate::bytes::replace(&text, b"\r\n", b"\n"), b"\\\n", b"");
-    if joined.len() < text.len() && text.contains(&b'#') && text.contains(&b'\\') {
+    let text = crate::bytes::plain_lines(&text);
+    let joined = crate::bytes::replace(&text, b"\\\n", b"");
+    if joined.len() < text.len() && text.contains(&b'#') {
         return Err(unclear());
     }
-    let lines =
-        joined.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&joined).split(|&byte| byte == b'\n');
+    let lines = joined.split(|&byte| byte == b'\n');
     for word in
         lines.filter(|line| !line.trim_ascii_start().starts_with(b"#")).flat_map(response::split)
     {

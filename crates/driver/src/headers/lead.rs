@@ -4,9 +4,7 @@
 use super::lexer::Token::{self, EndOfLine, Hash, Identifier};
 use super::lexer::{Lexer, logical_lines};
 use super::scan::Include;
-use crate::bytes::{contains, os};
-
-pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+use crate::bytes::{BYTE_ORDER_MARK, contains, os, without_mark};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Step {
@@ -44,7 +42,7 @@ enum Line {
 
 /// A header's lead may start with a guard. In a main file those lines mean something else.
 pub(crate) fn lead(text: &[u8], is_header: bool) -> Vec<Step> {
-    let mut position = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+    let mut position = text.len() - without_mark(text).len();
     let (mut steps, mut number) = (Vec::new(), 1);
     // The start of the step so far, and how many conditions are open in it.
     let (mut start, mut depth, mut has_include) = ((position, number), 0, false);

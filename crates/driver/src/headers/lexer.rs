@@ -25,7 +25,7 @@ pub(super) struct Lexer<'a> {
 /// Drops a byte order mark, turns every kind of line ending into `\n`, and joins lines that end
 /// in a backslash.
 pub(super) fn logical_lines(text: &[u8]) -> Cow<'_, [u8]> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
+    let text = crate::bytes::without_mark(text);
     let mut result = Vec::new();
     let mut copied = 0;
     for index in memchr::memchr2_iter(b'\\', b'\r', text) {
@@ -52,7 +52,7 @@ pub(super) fn logical_lines(text: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(result)
 }
 
-pub(super) fn is_identifier_byte(byte: u8) -> bool {
+fn is_identifier_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
 }
 
@@ -77,10 +77,6 @@ impl<'a> Lexer<'a> {
         let len = memchr::memchr2(close, b'\n', rest).filter(|&len| rest[len] == close)?;
         self.position += len + 2;
         Some((&rest[..len], open == b'"'))
-    }
-
-    pub fn peek(&self) -> Option<Token<'a>> {
-        self.clone().next()
     }
 
     fn rest(&self) -> &'a [u8] {

@@ -1,25 +1,22 @@
-//! From clang's list of the files that it read, to everything that its result depends on.
-//!
-//! clang does not say where it looked in vain. So each name that any of those files mentions is
-//! looked for in every folder that clang could have tried, and recorded as absent where it is.
-//! That asks more than clang did, and never less.
+//! From what clang was seen to ask of the system, to everything that its result depends on.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatcc_engine::{Epoch, Inputs, Recorder, Role, Unrecordable};
+use fatcc_engine::{Digest, Epoch, Inputs, Recorder, Role, Stamp, Unrecordable, hash_file};
+use fatcc_snapshot::{Access, Identity};
 
 use super::scan::{Include, Scan};
 use super::scans::{ScannedFile, Scans};
-use super::search::{SearchPath, folder_of, name_under};
-use crate::bytes::Word;
+use super::search::{SearchPath, folder_of};
+use crate::bytes::{Word, os};
 use crate::clang::{Cc1, Class};
 use crate::depfile::spelling;
 
-/// It asks these about the machine.
-pub(crate) const OPENED_BY_LLVM: [&str; 2] = ["/proc/cpuinfo", "/dev/urandom"];
+/// LLVM asks these about the machine. If a source names one, clang first looks at its folder.
+const OPENED_BY_LLVM: [&str; 2] = ["/proc/cpuinfo", "/dev/urandom"];
 
 /// A header for the user's dependency file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,77 +33,101 @@ impl Dependency {
     }
 }
 
-/// The text that one run of the front end went through.
+/// The files in `accesses` that were opened for the sake of the source, as dependency files spell them.
+pub(crate) fn opened_files(accesses: &[Access]) -> impl Iterator<Item = (&Path, Identity)> {
+    let is_llvms = |path: &Path| {
+        let is_its_folder = |access: &Access| matches!(access, Access::Folder(folder, _) if path.parent() == Some(os(folder).as_ref()));
+        OPENED_BY_LLVM.iter().any(|own| path.as_os_str() == *own)
+            && !accesses.iter().any(is_its_folder)
+    };
+    let opened = accesses.iter().filter_map(|access| match access {
+        Access::Opened(path, identity) => Some((spelling(os(path).as_ref()), *identity)),
+        _ => None,
+    });
+    opened.filter(move |(path, _)| !is_llvms(path))
+}
+
+struct Header {
+    dependency: Dependency,
+    /// `None` if the file that clang read cannot be read again.
+    contents: Option<Arc<ScannedFile>>,
+}
+
+/// What one run of clang went through.
 pub(crate) struct Reading<'a> {
-    scans: &'a Scans,
     epoch: &'a Epoch,
     cc1: &'a Cc1,
-    search: &'a SearchPath,
-    /// Without a source if the file could not be read.
-    files: Vec<(Dependency, Option<Arc<ScannedFile>>)>,
-    /// Text that is in no file: the command line's and standard input's, with its folder.
+    accesses: &'a [Access],
+    /// The source is among them.
+    headers: Vec<Header>,
+    /// The files that options name, and those that clang has only examined.
+    other_files: Vec<(&'a Path, Identity)>,
+    /// Text that is in no file, with its folder: the command line's and standard input's.
     unnamed: Vec<(PathBuf, Scan)>,
 }
 
 impl<'a> Reading<'a> {
     /// `texts` are what was read from standard input or from memory, under which names.
-    pub fn new(
-        scans: &'a Scans,
+    pub fn observed(
+        scans: &Scans,
         epoch: &'a Epoch,
         cc1: &'a Cc1,
-        search: &'a SearchPath,
-        paths: Vec<PathBuf>,
+        search: &SearchPath,
+        accesses: &'a [Access],
+        texts: &[(&Path, &[u8])],
+    ) -> Self {
+        let (named_files, mut seen) = (cc1.named_files(), HashSet::new());
+        let mut is_new =
+            |&(path, identity): &(&'a Path, Identity)| seen.insert((path.as_os_str(), identity));
+        let (mut other_files, opened): (Vec<_>, Vec<_>) = opened_files(accesses)
+            .filter(&mut is_new)
+            .partition(|(path, _)| named_files.iter().any(|named| spelling(named) == *path));
+        let examined = accesses.iter().filter_map(|access| match access {
+            Access::Examined(path, identity) => Some((spelling(os(path).as_ref()), *identity)),
+            _ => None,
+        });
+        other_files.extend(examined.filter(is_new));
+
+        let mut reading =
+            Self::listed(scans, epoch, cc1, search, opened.iter().map(|&(path, _)| path), texts);
+        for (header, (_, identity)) in reading.headers.iter_mut().zip(opened) {
+            header.contents.take_if(|contents| contents.stamp.identity() != identity);
+        }
+        Self { accesses, other_files, ..reading }
+    }
+
+    /// From clang's own list, which is enough for dependencies but not for a record.
+    pub fn listed<'p>(
+        scans: &Scans,
+        epoch: &'a Epoch,
+        cc1: &'a Cc1,
+        search: &SearchPath,
+        paths: impl Iterator<Item = &'p Path>,
         texts: &[(&Path, &[u8])],
     ) -> Self {
         let mut unnamed = vec![(PathBuf::from("."), scan_options(cc1))];
         unnamed
             .extend(texts.iter().map(|(name, text)| (folder_of(name).to_owned(), Scan::of(text))));
-        let describe = |path: PathBuf| {
-            let is_system = search.is_system(&path) && path != spelling(cc1.input());
-            let source = scans.get(epoch, &path);
-            (
-                Dependency {
-                    path,
-                    role: if is_system { Role::SystemHeader } else { Role::Source },
-                },
-                source,
-            )
+        let describe = |path: &Path| {
+            let is_system = search.is_system(path) && path != spelling(cc1.input());
+            let role = if is_system { Role::SystemHeader } else { Role::Source };
+            Header {
+                dependency: Dependency { path: path.into(), role },
+                contents: scans.get(epoch, path),
+            }
         };
-        let files = paths.into_iter().map(describe).collect();
-        let mut reading = Self { scans, epoch, cc1, search, files, unnamed };
-        reading.claim_neighbours();
+        let headers = paths.map(describe).collect();
+        let mut reading =
+            Self { epoch, cc1, accesses: &[], headers, other_files: Vec::new(), unnamed };
+        reading.claim_neighbours(search);
         reading
-    }
-
-    /// The same, from all the files that clang has opened.
-    pub fn of_opened(
-        scans: &'a Scans,
-        epoch: &'a Epoch,
-        cc1: &'a Cc1,
-        search: &'a SearchPath,
-        opened: Vec<PathBuf>,
-        texts: &[(&Path, &[u8])],
-    ) -> Self {
-        let named_files = cc1.named_files();
-        let named = named_files.iter().map(|file| spelling(file).as_os_str());
-        let mut seen: HashSet<&OsStr> = named.chain(OPENED_BY_LLVM.map(OsStr::new)).collect();
-        let paths = opened
-            .iter()
-            .map(|path| spelling(path))
-            .filter(|path| seen.insert(path.as_os_str()) && !path.is_dir());
-        Self::new(scans, epoch, cc1, search, paths.map(Path::to_owned).collect(), texts)
     }
 
     /// A header that the user's file finds beside itself or through `-I` is the user's, even if it
     /// lies under a system folder.
-    fn claim_neighbours(&mut self) {
-        let search = self.search;
-        let positions: HashMap<_, _> = self
-            .files
-            .iter()
-            .enumerate()
-            .map(|(index, (file, _))| (file.path.clone(), index))
-            .collect();
+    fn claim_neighbours(&mut self, search: &SearchPath) {
+        let positions: HashMap<_, _> =
+            self.dependencies().map(|file| file.path.clone()).zip(0..).collect();
         let neighbours = |folder: &Path, scan: &Scan| -> Vec<usize> {
             let places = scan.includes.iter().flat_map(|include| {
                 let folders = include.quoted.then_some(folder).into_iter();
@@ -114,127 +135,89 @@ impl<'a> Reading<'a> {
             });
             places.filter_map(|path| positions.get(spelling(&path)).copied()).collect()
         };
-        let mut pending: Vec<usize> = (0..self.files.len())
-            .filter(|&index| self.files[index].0.role == Role::Source)
+        let mut pending: Vec<usize> = (0..self.headers.len())
+            .filter(|&index| self.headers[index].dependency.role == Role::Source)
             .collect();
         pending.extend(self.unnamed.iter().flat_map(|(folder, scan)| neighbours(folder, scan)));
-        let mut claimed = vec![false; self.files.len()];
+        let mut claimed = vec![false; self.headers.len()];
         while let Some(index) = pending.pop() {
-            let (file, source) = &mut self.files[index];
+            let Header { dependency, contents } = &mut self.headers[index];
             if !std::mem::replace(&mut claimed[index], true) {
-                file.role = Role::Source;
-                pending.extend(
-                    source
-                        .iter()
-                        .flat_map(|source| neighbours(folder_of(&file.path), &source.scan)),
-                );
+                dependency.role = Role::Source;
+                let folder = folder_of(&dependency.path);
+                pending.extend(contents.iter().flat_map(|file| neighbours(folder, &file.scan)));
             }
         }
     }
 
     pub fn dependencies(&self) -> impl Iterator<Item = &Dependency> {
-        self.files.iter().map(|(file, _)| file)
+        self.headers.iter().map(|header| &header.dependency)
     }
 
-    /// Each text's name, folder and scan.
-    pub fn scans(&self) -> impl Iterator<Item = (&Path, &Path, &Scan)> {
-        let named = self.files.iter().filter_map(|(file, source)| {
-            Some((&*file.path, folder_of(&file.path), &source.as_ref()?.scan))
-        });
-        named.chain(
-            self.unnamed.iter().map(|(folder, scan)| {
-                (Path::new("the command line or its input"), &**folder, scan)
-            }),
-        )
+    pub fn scans(&self) -> impl Iterator<Item = &Scan> {
+        let named = self.headers.iter().filter_map(|header| Some(&header.contents.as_ref()?.scan));
+        named.chain(self.unnamed.iter().map(|(_, scan)| scan))
     }
 
-    /// Checks that the result depends on nothing beyond what [`record`](Self::record) covers.
-    /// A snapshot may have read the files `earlier` before these, and have found `probed_earlier` in them.
-    pub fn check_repeatable(
-        &self,
-        probed_earlier: &[Box<[u8]>],
-        earlier: impl FnOnce() -> Vec<Dependency>,
-    ) -> Result<(), Unrecordable> {
-        let time_is_pinned = self.cc1.has("-source-date-epoch");
-        let is_replaced =
-            |name: &[u8]| self.cc1.of_class(Class::Macro).any(|option| option.macro_name() == name);
-        let probed: HashSet<_> = self.scans().flat_map(|(.., scan)| &scan.probed_words).collect();
-        let check_macros = |name: &Path, scan: &Scan| match scan
-            .macros
-            .iter()
-            .any(|name| probed.contains(name) || probed_earlier.contains(name))
-        {
-            true => Err(Unrecordable::because(name, "may change a name for __has_include")),
-            false => Ok(()),
-        };
-        for file in if probed.is_empty() { Vec::new() } else { earlier() } {
-            self.scans
-                .get(self.epoch, &file.path)
-                .map_or(Ok(()), |found| check_macros(&file.path, &found.scan))?;
+    /// All that the result depends on, the likeliest to change first. `earlier` is what a snapshot
+    /// had read before.
+    pub fn record(&self, earlier: &[Arc<Inputs>]) -> Result<Vec<Arc<Inputs>>, Unrecordable> {
+        if self.scans().any(|scan| scan.compares_times) {
+            return Err(Unrecordable("a pragma compares the times of files".into()));
         }
-        for (name, _, scan) in self.scans() {
-            check_macros(name, scan)?;
-            let clock = (!time_is_pinned
-                && !scan.clock_macros.iter().all(|name| is_replaced(name)))
-            .then_some("uses __DATE__, __TIME__ or __TIMESTAMP__");
-            let assembler = scan.assembler_reads_files.then_some("has assembly that reads a file");
-            if let Some(why) = scan.opaque.or(clock).or(assembler) {
-                return Err(Unrecordable::because(name, why));
-            }
-        }
-        Ok(())
+        let own = [self.record_headers(earlier)?, self.record_other_files(earlier.is_empty())?];
+        let own = own.into_iter().filter(|inputs| !inputs.is_empty()).map(Arc::new);
+        Ok(own.chain(earlier.iter().cloned()).collect())
     }
 
-    /// Call it after the last job that reads these files.
-    pub fn record(&self) -> Result<Inputs, Unrecordable> {
-        let mut recorder = Recorder::new(self.epoch);
-        for (file, source) in &self.files {
-            let source = source
-                .as_ref()
-                .ok_or_else(|| Unrecordable::because(&file.path, "cannot be read"))?;
-            recorder.known(&file.path, file.role, source.digest)?;
+    fn record_headers(&self, earlier: &[Arc<Inputs>]) -> Result<Inputs, Unrecordable> {
+        let (mut recorder, mut digests) = (Recorder::new(self.epoch), HashSet::new());
+        for Header { dependency: Dependency { path, role }, contents } in &self.headers {
+            let gone = || Unrecordable::changed(path);
+            let ScannedFile { digest, stamp, .. } = **contents.as_ref().ok_or_else(gone)?;
+            recorder.file(path, *role, digest, stamp)?;
+            digests.insert(digest);
         }
-
-        let mut names: BTreeSet<&OsStr> = BTreeSet::new();
-        let mut beside_includers = BTreeSet::new();
-        let mut computing_folders = BTreeSet::new();
-        for (_, folder, scan) in self.scans() {
-            names.extend(scan.includes.iter().map(|include| &*include.name));
-            beside_includers.extend(
-                scan.includes
-                    .iter()
-                    .filter(|include| include.quoted)
-                    .map(|include| (folder, &*include.name)),
-            );
-            computing_folders.extend(scan.computes_includes.then_some(folder));
+        // Only within one set is it recorded which files are the same, as `#pragma once` asks.
+        let earlier = earlier.iter().flat_map(|inputs| &inputs.files);
+        for twin in earlier.filter(|file| digests.contains(&file.digest)) {
+            let (digest, stamp) = hash_file(&twin.path)?;
+            recorder.file(&twin.path, twin.role, digest, stamp)?;
         }
-        // After `#include MACRO`, any file may have been found by any name that leads to it.
-        if !computing_folders.is_empty() {
-            for file in self.dependencies() {
-                let folders = self.search.folders().chain(computing_folders.iter().copied());
-                for name in folders.filter_map(|folder| name_under(&file.path, folder)) {
-                    names.insert(name.as_os_str());
-                    beside_includers
-                        .extend(computing_folders.iter().map(|&folder| (folder, name.as_os_str())));
+        let mut folders = HashSet::new();
+        for access in self.accesses {
+            match access {
+                Access::Missed(path) => recorder.missed(os(path).as_ref())?,
+                Access::Folder(path, identity) if folders.insert((path, identity)) => {
+                    recorder.folder(os(path).as_ref(), *identity)
                 }
+                Access::Clock => {
+                    return Err(Unrecordable("it uses __DATE__, __TIME__ or __TIMESTAMP__".into()));
+                }
+                _ => {}
             }
-        }
-        let searched =
-            self.search.folders().flat_map(|folder| names.iter().map(move |&name| (folder, name)));
-        for (folder, name) in searched.chain(beside_includers) {
-            recorder.looked_for(&folder.join(name))?;
         }
         Ok(recorder.finish())
     }
-}
 
-/// Records the device libraries, and other files that options name.
-pub(crate) fn record_named_files(epoch: &Epoch, cc1: &Cc1) -> Result<Arc<Inputs>, Unrecordable> {
-    let mut recorder = Recorder::new(epoch);
-    for file in cc1.named_files() {
-        recorder.read(&file, Role::Tool)?;
+    /// They are a set of their own, since the device libraries differ from GPU to GPU.
+    fn record_other_files(&self, with_unseen: bool) -> Result<Inputs, Unrecordable> {
+        let mut recorder = Recorder::new(self.epoch);
+        for &(path, identity) in &self.other_files {
+            let is_same = |(_, stamp): &(Digest, Stamp)| stamp.identity() == identity;
+            let (digest, stamp) = Some(hash_file(path)?)
+                .filter(is_same)
+                .ok_or_else(|| Unrecordable::changed(path))?;
+            recorder.file(path, Role::Tool, digest, stamp)?;
+        }
+        // The C++ library opens files out of sight, which clang has it do only for an option.
+        for path in self.cc1.named_files().iter().filter(|_| with_unseen) {
+            if self.other_files.iter().all(|(seen, _)| *seen != spelling(path)) {
+                recorder.read(path, Role::Tool)?;
+            }
+        }
+        Ok(recorder.finish())
     }
-    Ok(Arc::new(recorder.finish()))
 }
 
 /// What `-D` and `-include` stand for.
@@ -245,9 +228,8 @@ fn scan_options(cc1: &Cc1) -> Scan {
         text.extend([b"#define ", name.bytes(), b" ", value.bytes(), b"\n\n"].concat());
     }
     let mut scan = Scan::of(&text);
-    scan.includes.extend(
-        cc1.of_class(Class::ForcedInclude)
-            .map(|option| Include { name: option.value().into(), quoted: true }),
-    );
+    let forced = cc1.of_class(Class::ForcedInclude);
+    scan.includes
+        .extend(forced.map(|option| Include { name: option.value().into(), quoted: true }));
     scan
 }

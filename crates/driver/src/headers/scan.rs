@@ -2,10 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::lexer::{Lexer, Token, is_identifier_byte, logical_lines};
-use crate::bytes::{Word, contains, os};
-
-const PASTES: &str = "may paste the name of a built-in macro together";
+use super::lexer::{Lexer, Token, logical_lines};
+use crate::bytes::{contains, os};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Include {
@@ -27,20 +25,12 @@ pub(crate) struct Scan {
     pub asks_include_level: bool,
     /// A pragma may turn on a warning that only the main file's macros get.
     pub warns_of_unused_macros: bool,
-    /// Every header that an `#include` or a `__has_include` names.
+    /// Every header that an `#include` names.
     pub includes: Vec<Include>,
     /// `#include MACRO`
     pub computes_includes: bool,
-    /// Something that depends on files that neither this scan nor clang's list can name.
-    pub opaque: Option<&'static str>,
-    /// The words of `__has_include(<…>)` in macros and their arguments, where other macros would replace them.
-    pub probed_words: Vec<Box<[u8]>>,
-    /// The macros without parameters that are not reserved for the toolchain.
-    pub macros: Vec<Box<[u8]>>,
-    /// `.incbin` or `.include`, whose file the back end reads.
-    pub assembler_reads_files: bool,
-    /// Those that it names of `__DATE__`, `__TIME__` and `__TIMESTAMP__`.
-    pub clock_macros: Vec<Box<[u8]>>,
+    /// `#pragma GCC dependency`, in any of its forms.
+    pub compares_times: bool,
 }
 
 impl Scan {
@@ -55,7 +45,8 @@ impl Scan {
         };
         scanner.file();
         if contains(&text, "??=") || contains(&text, "??/\n") {
-            scanner.scan.opaque = Some("has trigraphs");
+            // Trigraphs may hide a directive.
+            scanner.scan.guard = None;
         }
         scanner.scan
     }
@@ -129,22 +120,12 @@ impl<'a> Scanner<'a> {
     fn note(&mut self, token: Token<'a>) {
         let scan = &mut self.scan;
         match token {
-            Token::Identifier(name @ (b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__")) => {
-                scan.clock_macros.push(name.into())
-            }
-            Token::Identifier(
-                b"__has_inc" | b"_has_include" | b"__TIME" | b"TIME__" | b"__DATE" | b"DATE__",
-            ) => scan.opaque = Some(PASTES),
-            // The C++ library pastes its own names onto this one, in the same macro.
-            Token::Identifier(b"__has_") if self.lexer.peek() != Some(Token::Hash) => {
-                scan.opaque = Some(PASTES)
-            }
             Token::Identifier(b"__INCLUDE_LEVEL__") => scan.asks_include_level = true,
-            Token::Identifier(b"incbin" | b"INCBIN") => scan.assembler_reads_files = true,
+            Token::Identifier(b"dependency") if matches!(self.last_word, b"GCC" | b"clang") => {
+                scan.compares_times = true
+            }
             Token::Literal(text) if text.len() > 8 => {
-                scan.assembler_reads_files |= text.windows(7).any(|part| {
-                    part.eq_ignore_ascii_case(b".incbin") || part.eq_ignore_ascii_case(b".includ")
-                });
+                scan.compares_times |= self.last_word == b"_Pragma" && contains(text, "dependency");
                 scan.warns_of_unused_macros |= self.last_word != b"ignored"
                     && (contains(text, "-Wunused-macros") || contains(text, "-Weverything"))
                     && !contains(text, "ignored");
@@ -166,23 +147,9 @@ impl<'a> Scanner<'a> {
             b"include" | b"include_next" | b"import" | b"__include_macros" => {
                 self.scan.computes_includes |= self.header_name().is_none()
             }
-            b"embed" => self.scan.opaque = Some("uses #embed"),
-            b"if" | b"elif" => self.expression(None),
-            b"define" | b"undef" => {
-                let name = self.identifier();
-                let has_parameters = self.lexer.text.get(self.lexer.position) == Some(&b'(');
-                if !has_parameters && !name.starts_with(b"_") {
-                    self.scan.macros.push(name.into());
-                }
-                self.expression(Some(Definition { name, has_parameters }));
+            b"pragma" if self.identifier() == b"once" && self.depth == 0 => {
+                self.scan.guard = Some(Guard::Once)
             }
-            b"pragma" => match [self.identifier(), self.identifier()] {
-                [b"once", _] if self.depth == 0 => self.scan.guard = Some(Guard::Once),
-                [b"GCC" | b"clang", b"dependency"] | [b"include_alias", _] => {
-                    self.scan.opaque = Some("has a pragma that names a file")
-                }
-                _ => {}
-            },
             _ => {}
         }
         while self.next_in_line().is_some() {}
@@ -194,68 +161,6 @@ impl<'a> Scanner<'a> {
         self.scan.includes.push(include.clone());
         Some(include)
     }
-
-    /// The rest of an `#if`, or of a `#define`.
-    fn expression(&mut self, definition: Option<Definition>) {
-        let mut after_defined = false;
-        while let Some(token) = self.next_in_line() {
-            match token {
-                Token::Identifier(b"__has_embed") if !after_defined => {
-                    self.scan.opaque = Some("uses __has_embed")
-                }
-                Token::Identifier(name)
-                    if is_probe(name) && !after_defined && !self.probe(name, definition) =>
-                {
-                    self.scan.opaque = Some("gives __has_include a name that a macro makes");
-                }
-                _ => {}
-            }
-            after_defined = token == Token::Identifier(b"defined")
-                || (after_defined && token == Token::Other(b'('));
-        }
-    }
-
-    /// After `__has_include` or a wrapper of it. False if the header cannot be told.
-    fn probe(&mut self, name: &[u8], definition: Option<Definition>) -> bool {
-        let defines_wrapper = definition.is_some_and(|definition| is_probe(definition.name));
-        if self.lexer.peek() != Some(Token::Other(b'(')) {
-            return defines_wrapper
-                || (definition.is_none() && !name.starts_with(b"__has_include"));
-        }
-        self.lexer.next();
-        match (self.header_name(), definition) {
-            (Some(include), None) if include.quoted || name.starts_with(b"__has_include") => true,
-            // Macros are expanded in a wrapper's argument and in a macro's body. There a quoted name
-            // is relative to the file that uses the macro, and an angled one may hold a parameter.
-            (Some(include), definition) => {
-                let words = include.name.bytes().split(|&byte| !is_identifier_byte(byte));
-                self.scan.probed_words.extend(words.filter(|word| !word.is_empty()).map(Box::from));
-                !include.quoted && definition.is_none_or(|definition| !definition.has_parameters)
-            }
-            // A wrapper that hands on its parameter is accounted for where it is used.
-            (None, _) => {
-                let mut ahead = self.lexer.clone();
-                let hands_on = matches!(
-                    [ahead.next(), ahead.next()],
-                    [Some(Token::Identifier(_)), Some(Token::Other(b')'))]
-                );
-                defines_wrapper
-                    && hands_on
-                    && definition.is_some_and(|definition| definition.has_parameters)
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Definition<'a> {
-    name: &'a [u8],
-    has_parameters: bool,
-}
-
-/// Libraries wrap `__has_include` in macros such as `FMT_HAS_INCLUDE`.
-fn is_probe(name: &[u8]) -> bool {
-    name.windows(11).any(|part| part.eq_ignore_ascii_case(b"has_include"))
 }
 
 #[cfg(test)]
@@ -277,13 +182,8 @@ mod tests {
         "// joined \\\n#include <no>",
         "",
     ];
-    const SPELLINGS: [&str; 5] = [
-        "#include <@>",
-        " # include /* */ \"@\"",
-        "%:include_next <@>",
-        "#inc\\\nlude <@>",
-        "#if __has_include(<@>)",
-    ];
+    const SPELLINGS: [&str; 4] =
+        ["#include <@>", " # include /* */ \"@\"", "%:include_next <@>", "#inc\\\nlude <@>"];
 
     proptest! {
         #[test]

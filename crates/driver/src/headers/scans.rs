@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::fs;
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -22,15 +22,22 @@ pub(crate) struct ScannedFile {
 }
 
 impl Scans {
-    /// `None` unless `path` is a readable regular file.
+    /// `None` unless `path` is a readable regular file that holds still.
     pub fn get(&self, epoch: &Epoch, path: &Path) -> Option<Arc<ScannedFile>> {
         epoch.settle();
-        let stamp = Stamp::of(&fs::metadata(path).ok().filter(fs::Metadata::is_file)?);
+        let stamp = Stamp::at(path)?;
         let slot = Arc::clone(locked(&self.scanned).entry(stamp).or_default());
         let scan = || {
-            let text = fs::read(path).ok()?;
+            let (text, _) = read_stamped(path).ok().filter(|(_, later)| *later == stamp)?;
             Some(Arc::new(ScannedFile { stamp, digest: Digest::of(&text), scan: Scan::of(&text) }))
         };
         slot.get_or_init(scan).clone()
     }
+}
+
+pub(crate) fn read_stamped(path: &Path) -> std::io::Result<(Vec<u8>, Stamp)> {
+    Stamp::reading(path, |mut file| {
+        let mut text = Vec::new();
+        file.read_to_end(&mut text).map(|_| text)
+    })
 }

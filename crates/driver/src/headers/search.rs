@@ -49,10 +49,7 @@ impl SearchPath {
         let mut seen = std::collections::HashSet::new();
         given.retain(|(kind, folder)| seen.insert((*kind, folder.clone().into_os_string())));
 
-        let stamps: Vec<_> = given
-            .iter()
-            .map(|(_, folder)| folder.metadata().ok().map(|status| Stamp::of(&status)))
-            .collect();
+        let stamps: Vec<_> = given.iter().map(|(_, folder)| Stamp::at(folder)).collect();
         // -I of a system folder changes nothing.
         let is_also_system = |stamp: &Stamp| {
             let mut system =
@@ -107,7 +104,7 @@ impl SearchPath {
 }
 
 /// The name by which a search of `folder` would find `file`, as a dependency file spells it.
-pub(super) fn name_under<'a>(file: &'a Path, folder: &Path) -> Option<&'a Path> {
+fn name_under<'a>(file: &'a Path, folder: &Path) -> Option<&'a Path> {
     match spelling(folder) {
         folder if folder == Path::new(".") || folder == Path::new("") => {
             file.is_relative().then_some(file)

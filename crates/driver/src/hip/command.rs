@@ -9,7 +9,7 @@ use fatbin::archive;
 use fatcc_engine::{SlotPool, in_order, write_output};
 
 use super::invocation::Invocation;
-use super::source::Compilation;
+use super::source::{Compilation, Progress};
 use super::{hipcc, link};
 use crate::args::{Input, Mode, Request};
 use crate::bytes::Word;
@@ -97,26 +97,54 @@ pub(super) fn run(invocation: &Invocation) -> Result<()> {
         return Ok(write_output(path, |file| file.write_all(&rules.concat()))?);
     }
 
-    // Sources finish in order, so that messages do. Like clang, go on after one that fails.
-    let mut result = Ok(());
-    let at_once = if sources.len() > 1 { session.executor.cores() * 2 } else { 1 };
-    in_order(&sources, at_once, Compilation::start, |source, progress| {
-        let finished = progress.and_then(|progress| source.finish(progress));
-        if matches!(result, Ok(()) | Err(Error::Reported(_))) && finished.is_err() {
-            result = finished;
-        }
-    });
+    let result = compile_all(session, &sources);
     if request.mode != Mode::Link {
         return result;
     }
-    let mut objects = sources.iter().map(|source| source.object.clone());
+    let mut objects = sources.iter().map(Compilation::object_to_link);
     let replacements = request
         .inputs()
         .map(|input| input.is_gpu_source().then(|| objects.next()).flatten().flatten());
     let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
     let linked = result.and_then(|()| link::run(invocation, replacements.collect(), output));
+    let mut left = sources.iter().filter(|source| source.object_to_link().is_none());
+    let linked = linked.and_then(|()| left.try_for_each(Compilation::complete_dependencies));
     if linked.is_err() && !request.dry_run {
         remove_old_result(output, |old| old.starts_with(b"\x7fELF") || archive::is_archive(&old));
     }
     linked
+}
+
+/// Sources finish in order, so that messages do. Like clang, it goes on after one that fails.
+fn compile_all(session: &Session, sources: &[Compilation]) -> Result<()> {
+    let mut result = Ok(());
+    let mut finish = |source: &Compilation, progress: Result<Progress>| {
+        let finished = progress.and_then(|progress| source.finish(progress));
+        if matches!(result, Ok(()) | Err(Error::Reported(_))) && finished.is_err() {
+            result = finished;
+        }
+    };
+    let ran_short = |progress: &Result<Progress>| match progress {
+        Ok(Progress::Built(package, _)) => package.contents.as_ref().is_err_and(Error::is_shortage),
+        other => other.as_ref().is_err_and(Error::is_shortage),
+    };
+    let at_once = if sources.len() > 1 { session.executor.cores() * 2 } else { 1 };
+    let mut postponed = Vec::new();
+    in_order(sources, at_once, Compilation::start, |source, progress| {
+        match postponed.is_empty() && !ran_short(&progress) {
+            true => finish(source, progress),
+            false => postponed.push(source),
+        }
+    });
+    // One source at a time needs less, and clang by itself the least.
+    for source in postponed {
+        let mut progress = source.start();
+        if ran_short(&progress) {
+            session.passes.end_snapshots();
+            progress =
+                Ok(Progress::LeftToClang("the limit on processes or open files is low".into()));
+        }
+        finish(source, progress);
+    }
+    result
 }

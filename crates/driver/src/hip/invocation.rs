@@ -137,6 +137,16 @@ impl<'a> Invocation<'a> {
         }
     }
 
+    /// An option as clang gets it, in a command that compiles device code or in one that does not.
+    fn adapted(&self, option: &[OsString], has_gpu_source: bool) -> Vec<OsString> {
+        let protects_host =
+            has_gpu_source && !matches!(self.request.persona, Persona::InstalledClang(_));
+        match protects_host.then(|| for_host_only(option, self.toolchain.clang.version)).flatten() {
+            Some(_) if self.request.sides == Sides::Device => Vec::new(),
+            for_host => for_host.unwrap_or_else(|| option.to_vec()),
+        }
+    }
+
     /// Compiles one input, and stops where the user asked, or at the object if that was a link.
     pub fn compile_args(
         &self,
@@ -152,16 +162,7 @@ impl<'a> Invocation<'a> {
             .request
             .options()
             .filter(|&(kind, _)| self.passes_on(kind, purpose) && !(links && kind == Kind::Linker));
-        let protects_host =
-            input.is_gpu_source() && !matches!(self.request.persona, Persona::InstalledClang(_));
-        for (_, words) in kept {
-            let hardening =
-                protects_host.then(|| for_host_only(words, self.toolchain.clang.version));
-            match hardening.flatten() {
-                Some(_) if self.request.sides == Sides::Device => {}
-                for_host => args.extend(for_host.unwrap_or_else(|| words.to_vec())),
-            }
-        }
+        args.extend(kept.flat_map(|(_, words)| self.adapted(words, input.is_gpu_source())));
         // An option may be meant for another input, or for the link.
         if links || (!input.is_gpu_source() && self.request.inputs().count() > 1) {
             args.push("-Qunused-arguments".into());
@@ -187,11 +188,15 @@ impl<'a> Invocation<'a> {
     /// The whole command. With `device_link`, clang links relocatable device code too.
     pub fn whole_args(&self, replacements: &Replacements, device_link: bool) -> Vec<OsString> {
         let request = self.request;
-        let has_hip = request
-            .inputs()
-            .zip(replacements)
-            .any(|(input, new)| input.is_gpu_source() && new.is_none());
-        let mut args = self.defaults(self.targets_if(has_hip || device_link));
+        let mut sources = request.inputs().zip(replacements);
+        let source = sources
+            .find_map(|(input, new)| (input.is_gpu_source() && new.is_none()).then_some(input));
+        let mut args = self.defaults(self.targets_if(source.is_some() || device_link));
+        args.extend(
+            source
+                .into_iter()
+                .flat_map(|input| defaults::for_source(request, &self.toolchain, input)),
+        );
         if request.links_hip() {
             args.push("-Qunused-arguments".into());
             // Old clangs would put HIP's shared runtime into a partial link.
@@ -208,7 +213,7 @@ impl<'a> Invocation<'a> {
                     if request.links_hip() && !device_link => {}
                 Argument::Option(_, words) if words[0] == "--hip-link" && request.links_hip() => {}
                 Argument::Option(kind, words) if self.passes_on(*kind, Purpose::Run) => {
-                    args.extend(words.iter().cloned())
+                    args.extend(self.adapted(words, source.is_some()))
                 }
                 Argument::Option(..) => {}
                 Argument::Input(input) => {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fatcc_engine::{Artifact, write_output};
 
@@ -21,7 +22,9 @@ pub(super) struct Compilation<'a> {
     invocation: &'a Invocation<'a>,
     pub input: &'a Input,
     /// The host's object, if that is not what the command is to write.
-    pub object: Option<PathBuf>,
+    object: Option<PathBuf>,
+    /// clang names side outputs after the program only if it compiles and links in one command.
+    is_left_to_link: AtomicBool,
     cuid: Option<OsString>,
     /// Every pass reads the source, and a pipe can be read only once.
     stdin: Option<Artifact>,
@@ -41,6 +44,7 @@ impl<'a> Compilation<'a> {
             invocation,
             input,
             object: None,
+            is_left_to_link: AtomicBool::new(false),
             cuid: cuid::option(invocation.request, &input.path, repeat),
             stdin: None,
         };
@@ -55,6 +59,11 @@ impl<'a> Compilation<'a> {
             source.stdin = Some(copy_of(&invocation.session.executor, &mut io::stdin())?);
         }
         Ok(source)
+    }
+
+    /// `None` if the link is to take the source itself.
+    pub fn object_to_link(&self) -> Option<PathBuf> {
+        self.object.clone().filter(|_| !self.is_left_to_link.load(Ordering::Relaxed))
     }
 
     fn output(&self) -> Option<&Path> {
@@ -112,7 +121,7 @@ impl<'a> Compilation<'a> {
             _ if !self.input.is_stdin() && !is_regular_file(&self.input.path) => {
                 "the input is not a regular file".into()
             }
-            Some((_, words)) => format!("the option {}", words[0].display()),
+            Some((_, words)) => Declined::Option(words[0].display().to_string()),
             None => {
                 // The name of a temporary object would keep the plan from being found again.
                 let output = self
@@ -196,7 +205,11 @@ impl<'a> Compilation<'a> {
             }
             Progress::LeftToClang(reason) => {
                 session.left_to_clang(&self.name(), &reason);
-                self.leave_to_clang()
+                let can_wait = matches!(reason, Declined::Option(_))
+                    && request.mode == Mode::Link
+                    && self.stdin.is_none();
+                self.is_left_to_link.store(can_wait, Ordering::Relaxed);
+                if can_wait { Ok(()) } else { self.leave_to_clang() }
             }
             Progress::Built(Package { messages, contents, dependencies }, output) => {
                 session.console.print(&messages);
@@ -215,7 +228,6 @@ impl<'a> Compilation<'a> {
     }
 
     fn leave_to_clang(&self) -> Result<()> {
-        let request = self.invocation.request;
         let args = self.invocation.compile_args(
             self.input,
             self.cuid.as_ref(),
@@ -237,6 +249,12 @@ impl<'a> Compilation<'a> {
             }
             _ => self.invocation.run_driver("clang", args)?,
         }
+        self.complete_dependencies()
+    }
+
+    /// clang's own dependency file has only the host's headers.
+    pub fn complete_dependencies(&self) -> Result<()> {
+        let request = self.invocation.request;
         let can_read_again = is_regular_file(&self.input.path) || self.stdin.is_some();
         if request.dependencies.wanted
             && self.input.is_gpu_source()

@@ -18,12 +18,12 @@ use self::options::BuildOptions;
 pub use self::options::split as split_opencl_options;
 use crate::args::{Request, is_regular_file};
 use crate::bytes::{Word, joined, words};
-use crate::clang::{self, Class, Planned};
+use crate::clang::{Class, Planned};
 use crate::error::{Error, Result};
 use crate::output::{check_output, remove_old_output, remove_old_result};
 use crate::pass::{PassJob, PassResult, VirtualFile};
 use crate::persona::Persona;
-use crate::plan::{self, Graph, Pass};
+use crate::plan::Pass;
 use crate::scratch::copy_of;
 use crate::session::Session;
 use crate::settings::Settings;
@@ -182,21 +182,13 @@ impl Compile<'_> {
         // Some of OpenCL's options, such as -cl-denorms-are-zero, mean nothing for some targets.
         let rest = words!["-Qunused-arguments", "-o", "output", "-x", "cl", "-"];
         let args = [args, self.options.others.clone(), rest].concat();
-        let recognise = |listing: &_| plan::plan(listing, clang.version);
-        let Some(Planned { plan, tools }) =
-            clang::planned(&self.session.executor, name, clang, &args, recognise)?
-        else {
-            let (messages, error) = clang::refusal(&self.session.executor, clang, &args);
-            self.session.console.print(&messages);
-            return Err(error);
-        };
-        let plan = plan.inspect(|graph| self.session.console.print(&graph.messages));
-        let mut pass = plan.and_then(Graph::into_only_pass).map_err(|reason| {
-            Error::user(
-                format!("this cannot be compiled with {reason}"),
-                "give only OpenCL's build options",
-            )
-        })?;
+        let Planned { plan: mut pass, tools } =
+            self.session.plan_one_pass(name, clang, &args, |reason| {
+                Error::user(
+                    format!("this cannot be compiled with {reason}"),
+                    "give only OpenCL's build options",
+                )
+            })?;
         let file_name = self.source.file_name().unwrap_or_default();
         let unnamed = pass
             .cc1

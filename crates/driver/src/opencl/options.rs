@@ -37,7 +37,6 @@ pub(super) struct BuildOptions {
 pub(super) struct Language {
     pub options: Vec<OsString>,
     pub macros: Vec<OsString>,
-    pub is_cxx: bool,
     /// The extensions and features that a kernel may see.
     visible: BTreeSet<String>,
     version: Version,
@@ -178,7 +177,7 @@ impl BuildOptions {
         visible.extend(
             ["int64", "named_address_space_builtins"].map(|name| format!("__opencl_c_{name}")),
         );
-        Ok(Language { options, macros, is_cxx: standard.contains('+'), visible, version })
+        Ok(Language { options, macros, visible, version })
     }
 }
 

@@ -47,9 +47,7 @@ pub(super) fn compile(compile: &Compile, device: &Device) -> Result<PassResult> 
     let Compile { options, source, .. } = compile;
     let language = options.language(device)?;
     let mut plain = words!["-Xclang", "-disable-llvm-passes"];
-    // The optimiser would have inlined a plain `inline` function, which has no definition of its own.
-    plain.extend((!language.is_cxx).then(|| "-fgnu89-inline".into()));
-    // At -O0 clang would drop an `extern inline` function.
+    // At -O0 clang would drop the body of an `inline` function.
     if options.others.iter().any(|option| option == "-cl-opt-disable") {
         plain.extend(words!["-O1", "-fno-inline"]);
     }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use fatcc_engine::{Inputs, Unrecordable, Work};
 
-use crate::clang::Cc1;
-use crate::headers::{Dependency, Reading, record_named_files};
+use crate::headers::{Dependency, Reading};
 use crate::prefix::Prefix;
 
 pub(super) struct FilesRead {
@@ -15,34 +14,23 @@ pub(super) struct FilesRead {
 
 impl FilesRead {
     /// `reading` is what came after the prefix, if a snapshot has read one.
-    pub fn of(work: &Work, cc1: &Cc1, reading: &Reading, prefix: Option<&Prefix>) -> Self {
-        let (executor, level) = (work.lane.executor, prefix.map(|prefix| &prefix.level));
+    pub fn observed(work: &Work, reading: &Reading, prefix: Option<&Prefix>) -> Self {
+        let level = prefix.map(|prefix| &prefix.level);
+        let record =
+            || reading.record(&level.map_or(Ok(Vec::new()), |level| level.inputs.clone())?);
+        let name = format_args!("{}: record inputs", work.action.label);
+        let inputs = work.lane.executor.journal.span("cache", name, record);
         let earlier = level.map(|level| level.dependencies()).unwrap_or_default();
-        let record = || {
-            executor.has_cache().then_some(()).ok_or(Unrecordable("the cache is off".into()))?;
-            let below = level.map_or_else(
-                || Ok(vec![record_named_files(executor.epoch(), cc1)?]),
-                |level| level.inputs.clone(),
-            )?;
-            reading
-                .check_repeatable(level.map_or(&[], |level| &level.facts.probed_words), || {
-                    earlier.clone()
-                })?;
-            // The likeliest to change comes first.
-            Ok([vec![Arc::new(reading.record()?)], below].concat())
-        };
-        let inputs = executor.journal.span(
-            "cache",
-            format_args!("{}: record inputs", work.action.label),
-            record,
-        );
         Self {
             dependencies: earlier.into_iter().chain(reading.dependencies().cloned()).collect(),
             inputs,
         }
     }
 
-    pub fn of_failure() -> Self {
-        Self { dependencies: Vec::new(), inputs: Ok(Vec::new()) }
+    pub fn unobserved(dependencies: Vec<Dependency>) -> Self {
+        Self {
+            dependencies,
+            inputs: Err(Unrecordable("fatcc cannot see what this clang reads".into())),
+        }
     }
 }

@@ -39,6 +39,19 @@ impl<'a> PassJob<'a> {
         self.virtual_files.iter().map(|file| (&*file.path, &file.text[..]))
     }
 
+    pub(super) fn stdin_text(&self) -> io::Result<Option<Vec<u8>>> {
+        self.stdin.map(|copy| fs_err::read(copy.path())).transpose()
+    }
+
+    /// All that clang reads from no file, given what [`stdin_text`](Self::stdin_text) returns.
+    pub(super) fn texts<'t>(
+        &'t self,
+        stdin: Option<&'t [u8]>,
+    ) -> impl Iterator<Item = (&'t Path, &'t [u8])> {
+        let from_memory = self.virtual_files.iter().map(|file| (&*file.path, &file.text[..]));
+        stdin.map(|text| (self.pass.cc1.input(), text)).into_iter().chain(from_memory)
+    }
+
     /// Where clang writes.
     pub(super) fn object(&self) -> FileId {
         if self.pass.link.is_some() { FileId::Intermediate(0) } else { FileId::Output(0) }

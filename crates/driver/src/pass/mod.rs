@@ -2,23 +2,28 @@
 
 mod back_end;
 mod files_read;
+mod follow;
 mod forked;
 mod job;
+mod mishap;
 mod portable;
 mod recipe;
 mod virtual_files;
 
+use std::io;
 use std::sync::OnceLock;
 
 use fatbin::Data;
-use fatcc_engine::{Label, Lane, Outcome};
-use fatcc_snapshot::{Launcher, Lifetime, Registry};
+use fatcc_engine::{Executor, Label, Lane, Outcome, Process, Work};
+use fatcc_snapshot::{Event, Launcher, Lifetime, Registry, Task};
 
+use self::files_read::FilesRead;
 pub(crate) use self::job::PassJob;
 use self::recipe::PassRecipe;
-pub(crate) use self::virtual_files::VirtualFile;
+pub(crate) use self::virtual_files::{VirtualFile, overlay_options};
+use crate::clang::Cc1;
 use crate::error::{Error, Result};
-use crate::headers::{Dependency, Scans};
+use crate::headers::{Dependency, Reading, Scans, SearchPath};
 
 /// Compiles the passes of one command, which read mostly the same files.
 pub(crate) struct Passes {
@@ -46,16 +51,45 @@ impl Passes {
         Self { scans: Scans::default(), snapshots, launcher: OnceLock::new() }
     }
 
-    pub fn compile(&self, lane: &Lane, job: &PassJob) -> Result<PassResult> {
-        let SnapshotPolicy { holds_headers, lifetime, memory_limit } = self.snapshots;
-        let new_launcher = || {
-            Launcher::new(Registry::of(lane.executor.cache().store()?), lifetime, memory_limit).ok()
+    /// `None` without a cache.
+    fn launcher(&self, executor: &Executor) -> Option<&Launcher> {
+        let SnapshotPolicy { lifetime, memory_limit, .. } = self.snapshots;
+        let new =
+            || Launcher::new(Registry::of(executor.cache().store()?), lifetime, memory_limit).ok();
+        self.launcher.get_or_init(new).as_ref()
+    }
+
+    /// Runs `process`, which is `cc1` or close to it and writes no file. The outcome says what it has read.
+    pub fn run_observed(&self, work: &Work, cc1: &Cc1, process: Process) -> io::Result<Outcome> {
+        let observe = |launcher: &Launcher| {
+            let mut task = Task::new().ok()?;
+            task.request.reports_accesses = true;
+            let mut fork = launcher.fork_tool(work, &process, task).ok()?;
+            let Event::Ended(finished) = fork.wait(|_| work.job_name(&process)).ok()? else {
+                return None;
+            };
+            let (epoch, search) = (work.lane.executor.epoch(), SearchPath::of(cc1));
+            let reading = Reading::observed(&self.scans, epoch, cc1, &search, &fork.accesses, &[]);
+            Some((finished, reading.record(&[])))
         };
+        let (finished, inputs) = match self.launcher(work.lane.executor).and_then(observe) {
+            Some(observed) => observed,
+            None => (work.run(process)?, FilesRead::unobserved(Vec::new()).inputs),
+        };
+        Ok(work.outcome(finished)?.depending_on(inputs))
+    }
+
+    /// For when the system has no process to spare.
+    pub fn end_snapshots(&self) {
+        self.launcher.get().into_iter().flatten().for_each(|launcher| launcher.registry.clear());
+    }
+
+    pub fn compile(&self, lane: &Lane, job: &PassJob) -> Result<PassResult> {
         let recipe = PassRecipe {
             job,
             scans: &self.scans,
-            launcher: &|| self.launcher.get_or_init(new_launcher).as_ref(),
-            forks_after_headers: holds_headers,
+            launcher: &|| self.launcher(lane.executor),
+            forks_after_headers: self.snapshots.holds_headers,
             dependencies: Default::default(),
         };
         let action = job.action()?;

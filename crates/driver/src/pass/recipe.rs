@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 
 use fatcc_engine::{Outcome, Portable, Recipe, Work};
 use fatcc_snapshot::{Launcher, NoFork};
@@ -28,7 +28,7 @@ pub(super) struct PassRecipe<'a> {
 impl Recipe for PassRecipe<'_> {
     fn make(&self, work: &Work) -> io::Result<Outcome> {
         let (job, search) = (self.job, SearchPath::of(&self.job.pass.cc1));
-        let forked = (self.launcher)().filter(|_| job.stdin.is_none()).map(|launcher| {
+        let forked = (self.launcher)().map(|launcher| {
             Forked { job, work, launcher, scans: self.scans, search: &search }
                 .compile(self.forks_after_headers)
         });
@@ -40,7 +40,7 @@ impl Recipe for PassRecipe<'_> {
                 work.lane
                     .executor
                     .journal
-                    .explain(&work.action.label, format_args!("from the text: {why}"));
+                    .explain(&work.action.label, format_args!("as a plain process: {why}"));
                 self.plainly(work, &search)?
             }
             _ => self.plainly(work, &search)?,
@@ -59,23 +59,23 @@ impl PassRecipe<'_> {
         let (job, cc1, listed) = (self.job, &self.job.pass.cc1, work.folder.join("listed"));
         let extra = [
             clang::list_headers(&listed),
-            virtual_files::options(&work.folder, job.virtual_files)?,
+            virtual_files::overlay_options(&work.folder, job.virtual_files)?,
         ]
         .concat();
         let outcome = work.run_commands(|number, mut process| {
             process.args.extend(extra.iter().filter(|_| number == 0).cloned());
             work.run(process)
         })?;
-        if !outcome.status.success() {
-            return Ok((outcome, FilesRead::of_failure()));
+        if !outcome.status.success() || !job.wants_dependencies {
+            return Ok((outcome, FilesRead::unobserved(Vec::new())));
         }
         let mut files = depfile::parse(&fs_err::read(&listed)?);
         files.retain(|path| !job.virtual_files.iter().any(|file| file.is_at(path)));
-        let stdin = job.stdin.map(|copy| fs_err::read(copy.path())).transpose()?;
-        let texts: Vec<(&Path, &[u8])> =
-            stdin.iter().map(|text| (cc1.input(), &text[..])).chain(job.virtual_texts()).collect();
+        let stdin = job.stdin_text()?;
+        let (texts, paths) =
+            (Vec::from_iter(job.texts(stdin.as_deref())), files.iter().map(PathBuf::as_path));
         let reading =
-            Reading::new(self.scans, work.lane.executor.epoch(), cc1, search, files, &texts);
-        Ok((outcome, FilesRead::of(work, cc1, &reading, None)))
+            Reading::listed(self.scans, work.lane.executor.epoch(), cc1, search, paths, &texts);
+        Ok((outcome, FilesRead::unobserved(reading.dependencies().cloned().collect())))
     }
 }

@@ -39,7 +39,7 @@ fn normal(path: &Path) -> PathBuf {
 }
 
 /// The options that make clang see `files`, whose contents it writes to `folder`.
-pub(super) fn options(folder: &Path, files: &[VirtualFile]) -> io::Result<Vec<OsString>> {
+pub(crate) fn overlay_options(folder: &Path, files: &[VirtualFile]) -> io::Result<Vec<OsString>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }

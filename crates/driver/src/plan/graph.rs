@@ -52,7 +52,7 @@ pub(crate) enum Tool {
 }
 
 /// One run of clang over the source.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pass {
     /// A target ID, or `host`.
     pub name: String,
@@ -117,7 +117,7 @@ impl Graph {
     }
 
     /// The pass that is all of the graph.
-    pub fn into_only_pass(mut self) -> Result<Pass, String> {
+    pub fn into_only_pass(mut self) -> Result<Pass, super::Declined> {
         match self.nodes.pop() {
             Some(Node::Pass(pass)) if self.nodes.is_empty() => Ok(pass),
             _ => Err("options that ask for several results".into()),

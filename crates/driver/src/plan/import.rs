@@ -52,12 +52,12 @@ impl Importer {
     }
 
     fn pass(&self, cc1: &Cc1) -> Result<(Node, OsString), Declined> {
-        if cc1.language() == "cuda" && cc1.has("-fgpu-rdc") {
-            return Err("relocatable CUDA code".into());
-        }
         if let Some(option) = cc1.unsupported() {
             let name = option.name.around(b'=').map_or(&*option.name, |(name, _)| name);
-            return Err(format!("the option {}", name.display()));
+            return Err(Declined::Option(name.display().to_string()));
+        }
+        if cc1.language() == "cuda" && cc1.has("-fgpu-rdc") {
+            return Err("relocatable CUDA code".into());
         }
         if self.writer_of(cc1.input().as_os_str()).is_some() {
             return Err(unfamiliar());

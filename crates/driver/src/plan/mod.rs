@@ -15,7 +15,20 @@ pub(crate) use self::tool::{lld_is_self_contained, with_slots};
 use crate::clang::Listing;
 
 /// Why clang does the whole job.
-pub(crate) type Declined = String;
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, thiserror::Error)]
+pub(crate) enum Declined {
+    /// It reads or writes files that fatcc cannot follow.
+    #[error("the option {0}")]
+    Option(String),
+    #[error("{0}")]
+    Because(String),
+}
+
+impl From<&str> for Declined {
+    fn from(reason: &str) -> Self {
+        Self::Because(reason.into())
+    }
+}
 
 /// clang's own commands as a graph, after each shortcut has rewritten it.
 pub(crate) fn plan(listing: &Listing, clang_version: u32) -> Result<Graph, Declined> {

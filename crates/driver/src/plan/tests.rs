@@ -117,6 +117,9 @@ fn what_cannot_be_followed_is_declined_with_its_reason() {
         (format!("{pass}\nptxas --output-file k.o -optf options /t/a.o"), "names a file"),
         (pass.replace(" -o ", " -ftime-trace=t.json -o "), "the option -ftime-trace"),
     ] {
-        assert!(shown(&listing, 21).is_err_and(|why| why.contains(reason)), "{listing}");
+        assert!(
+            shown(&listing, 21).is_err_and(|why| why.to_string().contains(reason)),
+            "{listing}"
+        );
     }
 }

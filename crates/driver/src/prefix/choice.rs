@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fatcc_engine::{Digest, Printed, Stamp, statistics};
-use fatcc_snapshot::{Fork, NoFork, Task};
+use fatcc_snapshot::{Access, Fork, NoFork, Task};
 
 use super::cuts::{Cut, Cutter};
 use super::history::History;
@@ -12,9 +12,9 @@ use super::level::{Level, LevelRecipe};
 use super::messages::Translator;
 use super::options;
 use super::stand_in::{SourcePass, StandInPass};
-use crate::bytes::{Word, contains};
+use crate::bytes::{Word, contains, without_mark};
 use crate::depfile::spelling;
-use crate::headers::{BYTE_ORDER_MARK, Guard, Scan, folder_of, has_word};
+use crate::headers::{Guard, Scan, folder_of, has_word, opened_files};
 
 const LARGEST_SOURCE: usize = 16 << 20;
 const NEIGHBOURS_LOOKED_AT: usize = 8;
@@ -57,7 +57,7 @@ pub(crate) fn fork<'a>(
     // The search for headers does not see files from memory.
     let cuts = cutter.cuts(
         cc1.input(),
-        if original.source_is_virtual { &source[..source.len().min(3)] } else { source },
+        if original.source_stamp.is_none() { &source[..source.len().min(3)] } else { source },
     );
     let digests: Vec<Digest> = cuts.iter().map(Cut::digest).collect();
 
@@ -100,14 +100,14 @@ pub(crate) fn fork<'a>(
 fn check(original: &SourcePass) -> Result<(), String> {
     let SourcePass { cc1, source, .. } = original;
     // clang looks at a file's first bytes for the marks of encodings that it refuses.
-    let first = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source).first();
+    let first = without_mark(source).first();
     let starts_plainly = first.is_none_or(|byte| {
         byte.is_ascii_whitespace() || byte.is_ascii_alphabetic() || b"#/_".contains(byte)
     });
     let name = cc1.input().file_name().filter(|name| cc1.input().bytes().ends_with(name.bytes()));
     let scan = Scan::of(source);
     // A file's own inclusion is seen when clang opens it. One from memory is never opened.
-    let may_include_itself = original.source_is_virtual
+    let may_include_itself = original.source_stamp.is_none()
         && (scan.computes_includes
             || scan.includes.iter().any(|include| Path::new(&include.name).file_name() == name));
     if let Some(option) = options::first_unknown(cc1) {
@@ -126,7 +126,7 @@ fn check(original: &SourcePass) -> Result<(), String> {
         || cc1.find("-cuid=").is_some_and(|id| id.value().is_empty())
         || cc1
             .find("-main-file-name")
-            .is_some_and(|given| Some(given.value()) != name && !original.source_is_virtual)
+            .is_some_and(|given| Some(given.value()) != name && original.source_stamp.is_some())
     {
         Err("the source's name or unit ID is unusual".into())
     } else {
@@ -267,7 +267,7 @@ impl Chooser<'_> {
         let prefix = Prefix {
             level,
             source: cc1.input().into(),
-            source_stamp: stamp_of(cc1.input()),
+            source_stamp: self.pass.source_stamp,
             cuts: self.cuts.into(),
             used,
             wraps_messages: cc1
@@ -278,7 +278,7 @@ impl Chooser<'_> {
         let facts = &prefix.level.facts;
         let read = prefix.level.dependencies();
         let is_open = |path: &Path| {
-            stamp_of(path).is_some_and(|stamp| {
+            Stamp::at(path).is_some_and(|stamp| {
                 let open_files = cut.open_files.iter().map(|(_, open)| open);
                 open_files.chain(&prefix.source_stamp).any(|open| open.is_same_file(&stamp))
             })
@@ -307,14 +307,11 @@ impl Chooser<'_> {
     }
 }
 
-fn stamp_of(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|status| Stamp::of(&status))
-}
-
 impl Prefix {
-    /// clang would know such a file as its main file, which a fork does not.
-    pub fn is_source(&self, path: &Path) -> bool {
-        self.source_stamp.zip(stamp_of(path)).is_some_and(|(own, other)| own.is_same_file(&other))
+    /// clang would know the source as its main file, which a fork does not.
+    pub fn has_read_source(&self, accesses: &[Access]) -> bool {
+        let own = self.source_stamp.map(|stamp| stamp.identity());
+        opened_files(accesses).any(|(_, identity)| own == Some(identity))
     }
 
     /// What clang would have printed, where a fork has printed `own`. `None` if that cannot be told.
@@ -327,8 +324,9 @@ impl Prefix {
     }
 
     /// Whether the fork has gone through the headers that hoisted ones were taken from.
-    pub fn was_followed_by(&self, opened: &[PathBuf]) -> bool {
+    pub fn was_followed_by(&self, accesses: &[Access]) -> bool {
         let mut open_files = self.cuts[self.used].open_files.iter();
-        open_files.all(|(header, _)| opened.iter().any(|path| spelling(path) == spelling(header)))
+        open_files
+            .all(|(header, _)| opened_files(accesses).any(|(path, _)| path == spelling(header)))
     }
 }

@@ -9,11 +9,9 @@ use std::path::{Path, PathBuf};
 
 use fatcc_engine::{Digest, Epoch, Key, Stamp};
 
-use crate::bytes::Word;
+use crate::bytes::{Word, without_mark};
 use crate::clang::SearchKind;
-use crate::headers::{
-    BYTE_ORDER_MARK, Found, Guard, Include, Scans, SearchPath, Step, StepKind, lead,
-};
+use crate::headers::{Found, Guard, Include, Scans, SearchPath, Step, StepKind, lead};
 
 const MAX_DEPTH: usize = 8;
 const MAX_CUTS: usize = 96;
@@ -85,7 +83,7 @@ struct Walk<'a> {
 impl Cutter<'_> {
     /// In the order of the text. The first has nothing of the source.
     pub fn cuts(&self, source: &Path, text: &[u8]) -> Vec<Cut> {
-        let position = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let position = text.len() - without_mark(text).len();
         let mut cut =
             Cut { position, last_header: "the toolchain's own headers".into(), ..Cut::default() };
         let main_file = Found { path: source.into(), place: None };

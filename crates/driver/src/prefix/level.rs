@@ -17,7 +17,7 @@ use super::cuts::{Cut, FIRST_TAG};
 use super::messages::DIRECTIVES;
 use super::stand_in::StandInPass;
 use crate::bytes::joined;
-use crate::headers::{Dependency, Guard, Reading, folder_of, record_named_files};
+use crate::headers::{Dependency, Guard, Reading, folder_of};
 
 #[derive(Clone)]
 pub(crate) struct Level {
@@ -33,7 +33,7 @@ pub(crate) struct Facts {
     pub(super) snapshots: Vec<Snapshot>,
     #[serde(with = "serde_bytes")]
     pub(super) messages: Vec<u8>,
-    pub probed_words: Vec<Box<[u8]>>,
+
     pub(super) asks_include_level: bool,
     pub(super) warns_of_unused_macros: bool,
     /// Its files, where `inputs` do not list them.
@@ -138,7 +138,7 @@ impl<'a> LevelRecipe<'a> {
             Some((level, earlier)) => level.task(pass, earlier, &directives, Task::new()?)?,
             None => pass.first_task()?,
         };
-        task.request.reports_files = true;
+        task.request.reports_accesses = true;
         let description =
             format!("{}: snapshot up to {}", work.action.label.subject, cut.last_header);
         let (snapshot, fork) =
@@ -152,19 +152,18 @@ impl<'a> LevelRecipe<'a> {
         let (epoch, file) = (work.lane.executor.epoch(), directives_file(pass, 0));
         let virtual_files = pass.virtual_files.iter().filter(|_| base.is_none());
         let texts: Vec<_> = virtual_files.copied().chain([(&*file, &directives[..])]).collect();
-        let reading =
-            Reading::of_opened(pass.scans, epoch, &pass.stand_in, pass.search, fork.opened, &texts);
-        let earlier = base.map(|(level, _)| level.dependencies()).unwrap_or_default();
-        let inputs = base.map_or_else(
-            || Ok(vec![record_named_files(epoch, pass.cc1)?]),
-            |(level, _)| level.inputs.clone(),
+        let reading = Reading::observed(
+            pass.scans,
+            epoch,
+            &pass.stand_in,
+            pass.search,
+            &fork.accesses,
+            &texts,
         );
-        let inputs = inputs.and_then(|below| {
-            reading.check_repeatable(&facts.probed_words, || earlier.clone())?;
-            Ok([vec![Arc::new(reading.record()?)], below].concat())
-        });
-        for (.., scan) in reading.scans() {
-            facts.probed_words.extend(scan.probed_words.iter().cloned());
+        let earlier = base.map(|(level, _)| level.dependencies()).unwrap_or_default();
+        let below = base.map_or(Ok(Vec::new()), |(level, _)| level.inputs.clone());
+        let inputs = below.and_then(|below| reading.record(&below));
+        for scan in reading.scans() {
             facts.asks_include_level |= scan.asks_include_level;
             facts.warns_of_unused_macros |= scan.warns_of_unused_macros;
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use fatcc_engine::{Action, Digest, Key, Label, Lane, Reach};
+use fatcc_engine::{Action, Digest, Key, Label, Lane, Reach, Stamp};
 use fatcc_snapshot::{
     LIBRARY_PATH, Launcher, Source, StandIn, Task, stand_in_name, stand_in_text, stand_in_unit_id,
 };
@@ -31,7 +31,8 @@ pub(crate) struct SourcePass<'a> {
     pub source: &'a [u8],
     /// The files that exist only in clang's view, but for the source.
     pub virtual_files: &'a [(&'a Path, &'a [u8])],
-    pub source_is_virtual: bool,
+    /// `None` if it is from memory.
+    pub source_stamp: Option<Stamp>,
     pub fat_binary: Option<&'a [u8]>,
     /// With one, forks can stop at a checkpoint.
     pub plugin_version: Option<u32>,
@@ -127,7 +128,8 @@ impl<'a> StandInPass<'a> {
         may_be_numbered: bool,
     ) -> io::Result<()> {
         let (input, text) = (self.cc1.input(), task.add_contents(self.source)?);
-        self.source_is_virtual
+        self.source_stamp
+            .is_none()
             .then(|| task.request.files.push((input.bytes().into(), text.clone())));
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
         task.request.source = Some(Source {

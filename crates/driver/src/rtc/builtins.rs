@@ -13,14 +13,13 @@ use crate::args::Request;
 use crate::bytes::{Word, joined, replace, words};
 use crate::clang::{self, Cc1, Class, Listing, Planned};
 use crate::error::{Error, Result};
-use crate::headers::{Reading, Scans, SearchPath};
 use crate::pass::VirtualFile;
 use crate::persona::Persona;
 use crate::scratch::scratch_file;
 use crate::session::Session;
 use crate::settings::{Settings, variable};
+use crate::targets;
 use crate::toolchain::{Toolchain, host_architecture, on_path};
-use crate::{depfile, targets};
 
 /// Where the header seems to be.
 pub(super) const BUILTINS: &str = "/fatcc/builtins.h";
@@ -194,24 +193,20 @@ fn text(
     };
     action.commands[0].stdin = Some(0);
     let preprocess = |work: &Work| {
-        let listed = work.folder.join("listed");
         let run = |options: Vec<OsString>| {
             let mut process = work.process(&action.commands[0]);
             process.args.extend(options);
-            work.outcome(work.run(process)?)
+            session.passes.run_observed(work, &cc1, process)
         };
-        let mut outcome = run([words!["-P", "-dD"], clang::list_headers(&listed)].concat())?;
+        let mut outcome = run(words!["-P", "-dD"])?;
         let macros = run(words!["-dM"])?;
         if !macros.status.success() {
             return Ok(macros);
         }
         outcome.printed.answer = rearranged(&outcome.printed.answer, &macros.printed.answer);
-        let mut files = depfile::parse(&std::fs::read(listed).unwrap_or_default());
-        files.retain(|file| file.is_absolute() || file.is_file());
-        let scans = Scans::default();
-        let (search, texts) = (SearchPath::of(&cc1), [(cc1.input(), source_text.as_bytes())]);
-        let reading = Reading::new(&scans, session.executor.epoch(), &cc1, &search, files, &texts);
-        Ok(outcome.depending_on(reading.record().map(|inputs| vec![inputs.into()])))
+        outcome.discovered.extend(macros.discovered);
+        outcome.unrecordable = outcome.unrecordable.or(macros.unrecordable);
+        Ok(outcome)
     };
     let outcome = session.executor.run_by(&action, &preprocess)?;
     session.console.print(&outcome.printed.messages);

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod names;
+mod side_outputs;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -13,13 +14,13 @@ use fatcc_engine::{Key, Lane};
 pub use self::builtins::{BuiltinsFormat, write_builtins};
 use crate::args::{Choice, Kind, Request, response};
 use crate::bytes::{Word, contains, joined, words};
-use crate::clang::{self, Class, Planned};
+use crate::clang::{Class, Planned};
 use crate::error::{Error, Result};
 use crate::gpus;
 use crate::headers::Scan;
 use crate::pass::{PassJob, PassResult, VirtualFile};
 use crate::persona::Persona;
-use crate::plan::{self, Graph};
+use crate::plan::Pass;
 use crate::session::Session;
 use crate::settings::variable;
 use crate::toolchain::Toolchain;
@@ -110,30 +111,8 @@ impl Program {
         ];
         args.extend(toolchain.options(&request).into_iter().chain(others.concat()));
         args.extend(is_bitcode.then(|| "-emit-llvm".into()));
-        args.extend(words![
-            format!("--offload-arch={target}"),
-            "-c",
-            "-o",
-            "output",
-            "-x",
-            "hip",
-            "-"
-        ]);
-        let recognise = |listing: &_| plan::plan(listing, toolchain.clang.version);
-        let Some(Planned { plan, tools }) =
-            clang::planned(&session.executor, &self.name, &toolchain.clang, &args, recognise)?
-        else {
-            let (messages, error) = clang::refusal(&session.executor, &toolchain.clang, &args);
-            session.console.print(&messages);
-            return Err(error);
-        };
-        let plan = plan.inspect(|graph| session.console.print(&graph.messages));
-        let mut pass = plan.and_then(Graph::into_only_pass).map_err(|reason| {
-            Error::user(
-                format!("a kernel cannot be compiled at run time with {reason}"),
-                "leave it out",
-            )
-        })?;
+        args.extend(words![format!("--offload-arch={target}"), "-c"]);
+
         let for_builtins =
             request.options().map(|(_, words)| words).filter(|words| builtins::depends_on(words));
         let mut files = self.files(builtins::for_compile(
@@ -154,23 +133,30 @@ impl Program {
             builtins::SHIM_FOLDER,
             "-include",
             builtins::BUILTINS,
-            "-D__HIPCC_RTC__",
-            format!("-cuid={id:.16}")
+            "-D__HIPCC_RTC__"
         ];
         let installed = toolchain
             .hip_root()
             .into_iter()
             .flat_map(|root| words!["-idirafter", root.join("include")]);
-        let unnamed = pass
-            .cc1
-            .without(|option| option.class == Class::UnitName && option.name.begins("-cuid="));
-        pass.cc1 = unnamed
-            .with_first(own)
-            .with(installed.chain(macros.concat()).collect())
-            .reading("hip", &files[0].path);
-
-        let compile = |virtual_files: &[VirtualFile]| {
-            let job = PassJob { virtual_files, ..PassJob::new(&pass, &tools) };
+        let late: Vec<OsString> =
+            installed.chain(macros.concat()).chain([format!("-cuid={id:.16}").into()]).collect();
+        let planned = match side_outputs::are_wanted(&request) {
+            true => None,
+            false => Some(self.plan(session, &toolchain, &args)?),
+        };
+        let compile = |files: &[VirtualFile]| {
+            let Some(Planned { plan: pass, tools }) = &planned else {
+                let args = [&args[..1], &own, &args[1..], &late].concat();
+                return side_outputs::compile(session, &toolchain.clang, &request, &args, files);
+            };
+            let unnamed = pass
+                .cc1
+                .without(|option| option.class == Class::UnitName && option.name.begins("-cuid="));
+            let cc1 =
+                unnamed.with_first(own.clone()).with(late.clone()).reading("hip", &files[0].path);
+            let pass = Pass { cc1, ..pass.clone() };
+            let job = PassJob { virtual_files: files, ..PassJob::new(&pass, tools) };
             session.passes.compile(&Lane::new(&session.executor), &job)
         };
         let mut compiled = compile(&files)?;
@@ -199,6 +185,22 @@ impl Program {
             names::lowered(session, &toolchain.clang, &code, self.name_expressions.len())?;
         let lowered_names = self.name_expressions.iter().cloned().zip(symbols).collect();
         Ok(Compiled { code: code.to_vec()?, is_bitcode, lowered_names })
+    }
+
+    /// clang is asked about standard input, so that its answer serves every program.
+    fn plan(
+        &self,
+        session: &Session,
+        toolchain: &Toolchain,
+        args: &[OsString],
+    ) -> Result<Planned<Pass>> {
+        let args = [args.to_vec(), words!["-o", "output", "-x", "hip", "-"]].concat();
+        session.plan_one_pass(&self.name, &toolchain.clang, &args, |reason| {
+            Error::user(
+                format!("a kernel cannot be compiled at run time with {reason}"),
+                "leave it out",
+            )
+        })
     }
 
     /// Whether it names bfloat16 or fp8, or reads a file that might.
@@ -321,10 +323,7 @@ fn read_options(
 
 /// AMD's library takes these, and gives the caller nothing for them.
 fn is_idle(option: &OsString) -> bool {
-    let side_outputs =
-        ["-gsplit-dwarf", "-fsave-optimization-record", "-ftime-trace", "-fstack-usage"];
     ["-hip-pch", "-H", "-emit-llvm"].iter().any(|name| option == name)
-        || side_outputs.iter().any(|start| option.begins(start))
 }
 
 fn no_target() -> Error {

@@ -84,8 +84,8 @@ pub(crate) fn is_stand_in(path: &Path) -> bool {
 }
 
 pub(crate) fn is_this_program(path: &Path) -> bool {
-    let stamp = |path: &Path| fs::metadata(path).map(|status| Stamp::of(&status));
-    matches!((stamp(path), stamp(Path::new("/proc/self/exe"))), (Ok(that), Ok(this)) if that.is_same_file(&this))
+    let stamps = Stamp::at(path).zip(Stamp::at("/proc/self/exe".as_ref()));
+    stamps.is_some_and(|(that, this)| that.is_same_file(&this))
 }
 
 /// `PREFIX/lib/clang/VERSION`, if the prefix holds only one release.

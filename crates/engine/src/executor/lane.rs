@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,6 +12,7 @@ use crate::action::{Action, Label, Reach};
 use crate::digest::{Digest, Key};
 use crate::journal::{JobRecord, statistics};
 use crate::lock::Lock;
+use crate::memory::Memory;
 use crate::miss::Miss;
 use crate::outcome::{Outcome, Printed};
 use crate::process::Usage;
@@ -29,6 +31,15 @@ pub struct Lane<'a> {
     slot: RefCell<Option<(Permit, HeldSlot)>>,
     /// Since the last job that was recorded.
     waited: Cell<Duration>,
+    /// While an action is being made.
+    peaks: Cell<Option<Peaks>>,
+}
+
+/// The most memory that a process of an action has taken: when it last ran, and this time.
+#[derive(Clone, Copy, Default)]
+struct Peaks {
+    expected: u64,
+    seen: u64,
 }
 
 impl<'a> Lane<'a> {
@@ -38,7 +49,13 @@ impl<'a> Lane<'a> {
     }
 
     pub fn in_turn(executor: &'a Executor, turn: &'a Turn) -> Self {
-        Self { executor, turn, slot: RefCell::default(), waited: Cell::default() }
+        Self {
+            executor,
+            turn,
+            slot: RefCell::default(),
+            waited: Cell::default(),
+            peaks: Cell::default(),
+        }
     }
 
     /// Of equal actions in flight, in any of the user's processes, only one runs.
@@ -58,23 +75,66 @@ impl<'a> Lane<'a> {
 
     fn find_or_make(&self, action: &Action, recipe: &dyn Recipe) -> io::Result<Outcome> {
         let (label, key) = (&action.label, action.key());
-        let hit = || self.look_up(label, key, recipe).inspect(|_| self.tally(label, None));
-        let miss = match hit() {
-            Ok(outcome) => return Ok(outcome),
+        let miss = match self.look_up(label, key, recipe) {
+            Ok(outcome) => {
+                self.tally(label, None);
+                return Ok(outcome);
+            }
             Err(miss) => miss,
         };
         if let Some(entry) = shared::fetch(self, action, recipe) {
             self.tally(label, Some(&miss));
             return Ok(self.store(label, key, entry.into()));
         }
+        self.minding_memory(label, || self.make_once(action, recipe, &miss))
+    }
+
+    /// Lets `make` have a slot only when there is room for what it took last time.
+    fn minding_memory(
+        &self,
+        label: &Label,
+        make: impl Fn() -> io::Result<Outcome>,
+    ) -> io::Result<Outcome> {
+        if self.peaks.get().is_some() {
+            return make();
+        }
+        let (Executor { cache, slots, journal, .. }, folder) =
+            (self.executor, std::env::current_dir());
+        let name =
+            Key::new("peak").text(folder.unwrap_or_default()).text(label.to_string()).finish();
+        let expected = Memory::recorded_peak(cache, name);
+        self.peaks.set(Some(Peaks { expected, seen: 0 }));
+        let mut outcome = make();
+        let was_killed =
+            outcome.as_ref().is_ok_and(|outcome| outcome.status.signal() == Some(libc::SIGKILL));
+        if was_killed && !self.turn.is_cancelled() && slots.make_serial() {
+            journal.explain(
+                label,
+                "killed, as when memory runs out: from now on one job runs at a time",
+            );
+            self.release_slot();
+            outcome = make();
+        }
+        let seen = self.peaks.take().unwrap_or_default().seen;
+        // A job that had less to do this time may have more again.
+        slots.memory.record_peak(cache, name, expected, seen.max(expected / 8 * 7));
+        outcome
+    }
+
+    fn make_once(&self, action: &Action, recipe: &dyn Recipe, miss: &Miss) -> io::Result<Outcome> {
+        let (label, key) = (&action.label, action.key());
         let _lock = self.lock(key)?;
-        if let Ok(outcome) = hit() {
+        if let Ok(outcome) = self.look_up(label, key, recipe) {
+            self.tally(label, None);
             return Ok(outcome);
         }
-        self.tally(label, Some(&miss));
-        let outcome = Work::new(self, action)?.make(recipe)?;
+        self.tally(label, Some(miss));
+        let mut outcome = Work::new(self, action)?.make(recipe)?;
         if !outcome.status.success() || !self.executor.has_cache() {
             return Ok(outcome);
+        }
+        if !action.tools.programs.is_empty() && !action.tools.are_unchanged(self) {
+            outcome.unrecordable = Some(Unrecordable::changed("the toolchain".as_ref()));
         }
         if let Some(Unrecordable(why)) = &outcome.unrecordable {
             self.executor.journal.explain(label, format_args!("not stored: {why}"));
@@ -129,7 +189,8 @@ impl<'a> Lane<'a> {
     pub fn take_slot(&self) -> io::Result<()> {
         if self.slot.borrow().is_none() && !self.turn.is_cancelled() {
             self.executor.epoch().settle();
-            let permit = self.waiting(|| self.turn.start(|| self.executor.slots.acquire()));
+            let peak = self.peaks.get().unwrap_or_default().expected;
+            let permit = self.waiting(|| self.turn.start(|| self.executor.slots.acquire(peak)));
             self.slot.replace(Some((permit, HeldSlot::new())));
         }
         match self.turn.is_cancelled() {
@@ -158,6 +219,9 @@ impl<'a> Lane<'a> {
 
     /// Records a job that ends now.
     pub fn record(&self, name: String, start: SystemTime, usage: Usage) {
+        self.peaks.update(|peaks| {
+            peaks.map(|peaks| Peaks { seen: peaks.seen.max(usage.memory), ..peaks })
+        });
         self.executor.journal.record(JobRecord { name, start, usage, wait: self.waited.take() });
     }
 }

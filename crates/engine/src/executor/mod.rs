@@ -15,6 +15,7 @@ pub use self::work::{Plainly, Recipe, Work};
 use crate::action::Action;
 use crate::cache::Cache;
 use crate::journal::{Journal, Listener};
+use crate::memory::Memory;
 use crate::outcome::Outcome;
 use crate::remote::{Remote, Server};
 use crate::scratch::Scratch;
@@ -30,6 +31,8 @@ pub struct Options {
     pub server: Option<Arc<dyn Server>>,
     pub pool: SlotPool,
     pub job_limit: Option<NonZero<usize>>,
+    /// What jobs may take together. `None` leaves it to the size of the memory.
+    pub memory_limit: Option<u64>,
     pub listener: Arc<dyn Listener>,
     pub trace: Option<PathBuf>,
 }
@@ -51,7 +54,11 @@ impl Executor {
         Self {
             journal: Journal::new(options.listener, options.trace),
             remote: server.map(|server| Remote::new(server, cache.clone(), scratch.clone())),
-            slots: Arc::new(Slots::new(options.pool, options.job_limit)),
+            slots: Arc::new(Slots::new(
+                options.pool,
+                options.job_limit,
+                Memory::new(options.memory_limit),
+            )),
             cache,
             scratch,
         }

@@ -1,12 +1,14 @@
-//! Cache entries on a server. Under a key it lists, for each state of the inputs:
+//! Cache entries on a server. Each state of an action's inputs has a listing of its own:
 //!
 //! ```text
-//! 00/inputs/00      a set of inputs, with no stamps and with numbers for the roots
-//! 00/artifacts/00
-//! 00/value          with the key and the names of the other blobs, which ties them together
+//! inputs/00      a set of inputs, with no stamps and with numbers for the roots
+//! artifacts/00
+//! value          with the key and the names of the other blobs, which ties them together
 //! ```
+//!
+//! A server hides a listing once it has evicted any of its blobs. So the listing under the action's
+//! key only names the others, as `variants/00/KEY`. A result without inputs stands there itself.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
@@ -47,16 +49,21 @@ impl Remote {
         roots: &Roots,
     ) -> Result<Entry<T>, NoResult> {
         let key = self.shared(key);
-        let mut first_miss = None;
-        for variant in variants(self.call(RemoteMode::Read, |server| server.look_up(key))?) {
+        let look_up = |key| self.call(RemoteMode::Read, |server| server.look_up(key));
+        let open = |listing: BlobList| {
+            let variant = Variant::of(listing).ok_or(NoResult::Miss(Miss::Unknown.to_string()))?;
             let inputs = side_by_side(&variant.parts.inputs, |blob| self.inputs(blob, roots));
-            match inputs.into_iter().collect() {
-                Ok(inputs) => return self.open(key, &variant, inputs),
-                Err(miss @ NoResult::Miss(_)) => first_miss = first_miss.or(Some(miss)),
-                Err(fault) => return Err(fault),
+            self.open(key, &variant, inputs.into_iter().collect::<Result<_, _>>()?)
+        };
+        let index = look_up(key)?;
+        let (keys, mut first_miss) = (variant_keys(&index), None);
+        for listing in side_by_side(&keys, |&key| look_up(key)) {
+            match listing.and_then(open) {
+                Ok(entry) => return Ok(entry),
+                Err(why) => first_miss = first_miss.or(Some(why)),
             }
         }
-        Err(first_miss.unwrap_or(NoResult::Miss(Miss::Unknown.to_string())))
+        first_miss.map_or_else(|| open(index), Err)
     }
 
     pub fn put<T: Serialize>(
@@ -76,11 +83,19 @@ impl Remote {
             let mut inputs = server.upload(&blobs)?;
             let parts = Parts { artifacts: inputs.split_off(entry.inputs.len()), inputs };
             let value = server.upload(&[record(&(key, &parts, &entry.value))?])?.remove(0);
+            if parts.inputs.is_empty() {
+                return server.publish(key, Variant { parts, value }.listing());
+            }
+            let own = Key::new("variant")
+                .digest(key)
+                .texts(parts.inputs.iter().map(|blob| &blob.hash))
+                .finish();
+            server.publish(own, Variant { parts, value }.listing())?;
             // Of two writers at once, one loses its variant, which costs a miss.
-            let mut all = variants(server.look_up(key)?);
-            all.retain(|old| old.parts.inputs != parts.inputs);
-            all.insert(0, Variant { parts, value });
-            server.publish(key, listing(all))
+            let older = variant_keys(&server.look_up(key)?).into_iter().filter(|&old| old != own);
+            // Every server always has the empty blob.
+            let empty = server.upload(&[Blob::Bytes([].into())])?.remove(0);
+            server.publish(key, index([own].into_iter().chain(older), &empty))
         })
     }
 
@@ -162,41 +177,45 @@ fn read<T: DeserializeOwned>(server: &dyn Server, blob: &BlobId) -> Result<T, Fa
     decode(&bytes).map_err(|_| garbled())
 }
 
-/// Newest first.
-fn variants(mut listing: BlobList) -> Vec<Variant> {
-    listing.sort_by(|a, b| a.0.cmp(&b.0));
-    let mut found: BTreeMap<String, (Parts, Option<BlobId>)> = BTreeMap::new();
-    for (name, blob) in listing {
-        let mut words = name.split('/');
-        let (parts, value) = found.entry(words.next().unwrap_or_default().into()).or_default();
-        match words.next() {
-            Some("inputs") if parts.inputs.len() < MOST_BLOBS => parts.inputs.push(blob),
-            Some("artifacts") if parts.artifacts.len() < MOST_BLOBS => parts.artifacts.push(blob),
-            Some("value") => *value = Some(blob),
-            _ => {}
-        }
+impl Variant {
+    fn of(mut listing: BlobList) -> Option<Self> {
+        listing.sort_by(|a, b| a.0.cmp(&b.0));
+        let named = |start: &str| -> Vec<BlobId> {
+            let chosen = listing.iter().filter(|(name, _)| name.starts_with(start));
+            chosen.take(MOST_BLOBS).map(|(_, blob)| blob.clone()).collect()
+        };
+        Some(Self {
+            parts: Parts { inputs: named("inputs/"), artifacts: named("artifacts/") },
+            value: named("value").pop()?,
+        })
     }
-    found
-        .into_values()
-        .filter_map(|(parts, value)| Some(Variant { parts, value: value? }))
-        .take(MAX_VARIANTS)
-        .collect()
+
+    fn listing(self) -> BlobList {
+        let numbered = |kind: &'static str, blobs: Vec<BlobId>| {
+            blobs
+                .into_iter()
+                .enumerate()
+                .map(move |(index, blob)| (format!("{kind}/{index:02}"), blob))
+        };
+        let parts = numbered("artifacts", self.parts.artifacts)
+            .chain(numbered("inputs", self.parts.inputs));
+        parts.chain([("value".into(), self.value)]).collect()
+    }
 }
 
-fn listing(variants: Vec<Variant>) -> BlobList {
-    let mut listing = BlobList::new();
-    for (number, Variant { parts, value }) in variants.into_iter().take(MAX_VARIANTS).enumerate() {
-        for (kind, blobs) in [("artifacts", parts.artifacts), ("inputs", parts.inputs)] {
-            listing.extend(
-                blobs
-                    .into_iter()
-                    .enumerate()
-                    .map(|(index, blob)| (format!("{number:02}/{kind}/{index:02}"), blob)),
-            );
-        }
-        listing.push((format!("{number:02}/value"), value));
-    }
-    listing
+/// Newest first.
+fn variant_keys(index: &BlobList) -> Vec<Digest> {
+    let mut names: Vec<&str> =
+        index.iter().filter_map(|(name, _)| name.strip_prefix("variants/")).collect();
+    names.sort_unstable();
+    let key =
+        |name: &str| Some(Digest(blake3::Hash::from_hex(name.split_once('/')?.1).ok()?.into()));
+    names.into_iter().filter_map(key).take(MAX_VARIANTS).collect()
+}
+
+fn index(keys: impl Iterator<Item = Digest>, empty: &BlobId) -> BlobList {
+    let name = |(number, key)| (format!("variants/{number:02}/{key}"), empty.clone());
+    keys.take(MAX_VARIANTS).enumerate().map(name).collect()
 }
 
 #[cfg(test)]
@@ -208,10 +227,13 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_listing_settles_after_one_reading(names in vec("(0|1|\\.\\.|)(/(inputs|artifacts|value|\\.\\.))?(/[0-9]{1,2})?", 0..24)) {
-            let named = names.into_iter().zip(0..).map(|(name, size)| (name, BlobId { hash: String::new(), size }));
-            let once = listing(variants(named.collect()));
-            prop_assert_eq!(listing(variants(once.iter().rev().cloned().collect())), once);
+        fn any_listing_settles_after_one_reading(names in vec("(inputs|artifacts|value|variants|\\.\\.)(/[0-9]{1,2})?(/[0a]{63,64})?", 0..24)) {
+            let blob = |size| BlobId { hash: String::new(), size };
+            let listing: BlobList = names.into_iter().zip((0..).map(blob)).collect();
+            let keys = variant_keys(&listing);
+            prop_assert_eq!(variant_keys(&index(keys.iter().copied(), &blob(0))), keys);
+            let once = Variant::of(listing).map(Variant::listing);
+            prop_assert_eq!(once.clone().and_then(|once| Variant::of(once.into_iter().rev().collect())).map(Variant::listing), once);
         }
     }
 }

@@ -63,8 +63,8 @@ fn drop_misplaced_hints(module: &mut Vec<Instruction>) {
     });
 }
 
-/// An `extern inline` function comes out as an import with a body. The translator's own helper
-/// functions get a linkage that only it knows, which means the same as none.
+/// An `inline` function comes out as an import with a body, which by C99 is the module's own. The
+/// translator's helper functions get a linkage that only it knows. Both need none.
 fn correct_linkage(module: &mut Vec<Instruction>) {
     let mut defined = HashSet::new();
     let mut function = None;
@@ -75,14 +75,12 @@ fn correct_linkage(module: &mut Vec<Instruction>) {
             _ => {}
         }
     }
-    module.retain_mut(|instruction| match (instruction.op(), &mut instruction.operands[..]) {
+    module.retain(|instruction| match (instruction.op(), &instruction.operands[..]) {
         (Some(Op::Decorate), [id, decoration, .., linkage])
             if *decoration == Decoration::LinkageAttributes as u32 =>
         {
-            if *linkage == LinkageType::Import as u32 && defined.contains(id) {
-                *linkage = LinkageType::Export as u32;
-            }
-            LinkageType::from_u32(*linkage).is_some()
+            let is_inline = *linkage == LinkageType::Import as u32 && defined.contains(id);
+            !is_inline && LinkageType::from_u32(*linkage).is_some()
         }
         _ => true,
     });

@@ -1,6 +1,7 @@
 //! Drops the code for other GPUs from a file.
 
 mod linked;
+mod references;
 mod segments;
 
 use std::collections::{BTreeMap, HashSet};
@@ -63,6 +64,12 @@ struct Repacked {
 }
 
 impl Repacked {
+    /// Their old offsets.
+    fn moved_bundles(&self) -> impl Iterator<Item = u64> {
+        // The last pair is that of the section's end.
+        self.moves.iter().rev().skip(1).filter(|(old, new)| old != new).map(|(&old, _)| old)
+    }
+
     fn new_offset(&self, old: u64) -> Result<u64> {
         let unknown = || {
             Error::Unsupported(format!(
@@ -198,6 +205,9 @@ impl Thinner<'_> {
 
 /// An object that `ld -r` has made holds several bundles, which symbols and addends point at.
 fn replace_in_object(elf: &mut Elf, index: usize, repacked: Repacked) -> Result<()> {
+    if repacked.moved_bundles().next().is_some() {
+        references::check_relocation_forms(elf)?;
+    }
     let mut symbols = Symbols::of(elf)?;
     let tables: Vec<usize> = elf.of_type(elf::SHT_RELA).map(|(table, _)| table).collect();
     for table in tables {

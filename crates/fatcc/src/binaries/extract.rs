@@ -24,7 +24,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    fatcc_engine::allow_many_open_files();
     let stem = args.file.file_name().unwrap_or_default().to_string_lossy();
     // All is read before anything is written, so that a damaged file leaves nothing behind.
     let mut chosen: Vec<(String, Data)> = Vec::new();

@@ -99,7 +99,6 @@ pub fn extract() -> Result<()> {
             "take them from the last column of roc-obj-ls",
         ));
     }
-    fatcc_engine::allow_many_open_files();
     let pieces = args.uris.iter().map(|uri| resolve(uri)).collect::<Result<Vec<_>>>()?;
     for (name, data) in pieces.iter().filter(|(_, data)| !data.is_empty()) {
         let path = match &args.output {

@@ -27,7 +27,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    fatcc_engine::allow_many_open_files();
     let file = Data::open(&args.file)?;
     let bar = progress("Thinning", file.len());
     let thinned =

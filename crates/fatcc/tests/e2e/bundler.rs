@@ -5,6 +5,7 @@ use crate::support::*;
 const IDS: &str = "host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx906,hip-amdgcn-amd-amdhsa-unknown-gfx90a:xnack+";
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn every_type_is_written_with_the_same_bytes_and_read_back() {
     let p = Project::new();
     let newest = Toolchain::all().pop().unwrap();
@@ -41,6 +42,7 @@ fn every_type_is_written_with_the_same_bytes_and_read_back() {
 }
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn rarer_spellings_and_other_systems() {
     let p = Project::new();
     p.write("a", "one").write("b", "two");
@@ -60,7 +62,7 @@ fn rarer_spellings_and_other_systems() {
 }
 
 #[test]
-fn clang_can_work_with_it_in_place_of_its_own() {
+fn every_clang_can_work_with_it_in_place_of_its_own() {
     for toolchain in Toolchain::all() {
         let p = Project::new().with_runtime();
         p.link("tools/clang-offload-bundler", FATCC);

@@ -113,19 +113,13 @@ fn has_include_turns_true() {
         "#if __has_include(\"new.h\")",
         "#if 1 && \\\n __has_include( <new.h> )",
         "#define MY_HAS_INCLUDE(x) __has_include(x)\n#if MY_HAS_INCLUDE(<new.h>)",
-    ] {
-        let p = with_header(&format!("{condition}{choice}"), "unused.h");
-        notices(&p, "-I.", || p.write("new.h", ""));
-    }
-    for condition in [
         "#define NAME <new.h>\n#if __has_include(NAME)",
         "#define TEST(x) __has_include(x)\n#if TEST(<new.h>)",
         "#define MY_HAS_INCLUDE(x) __has_include(x)\n#define old new\n#if MY_HAS_INCLUDE(<old.h>)",
+        "#define JOIN(a, b) a##b\n#if JOIN(__ha, s_include)(\"new.h\")",
     ] {
         let p = with_header(&format!("{condition}{choice}"), "unused.h");
-        let args = format!("{BARE} -I. k.hip");
-        p.same_as_clang(&args).says(&["not stored"]);
-        rebuilds(&p, &args, || p.write("new.h", ""));
+        notices(&p, "-I.", || p.write("new.h", ""));
     }
 }
 
@@ -160,16 +154,24 @@ fn constants_in_place_of_the_clock_are_cached() {
 }
 
 #[test]
-fn the_clock_is_never_cached() {
-    let p = Project::new();
-    for (index, name) in ["__TIME__", "__DATE__", "__TIMESTAMP__"].into_iter().enumerate() {
-        p.write("k.hip", kernel(&format!("const char *built = {name};"), &index.to_string()));
-        for _ in 0..2 {
-            p.fatcc(&format!("{BARE} -c k.hip"))
-                .explained()
-                .ok()
-                .counts("pass: hit", 0)
-                .says(&["not stored"]);
+fn every_clang_is_seen_to_read_the_clock() {
+    for toolchain in Toolchain::all() {
+        let p = Project::new();
+        for name in ["__TIME__", "__DATE__", "__TIMESTAMP__", "JOIN(__TI, ME__)"] {
+            p.write(
+                "k.hip",
+                kernel(&format!("#define JOIN(a, b) a##b\nconst char *built = {name};"), "1"),
+            );
+            for _ in 0..2 {
+                let command = p
+                    .fatcc(&format!("{ONE} -c k.hip"))
+                    .env("FATCC_CLANG", toolchain.bin.join("clang++"));
+                command
+                    .explained()
+                    .ok()
+                    .counts("pass: hit", 0)
+                    .counts("not stored: it uses __DATE__", 2);
+            }
         }
     }
 }
@@ -326,20 +328,62 @@ fn an_output_that_is_edited_does_not_reach_the_cache() {
 }
 
 #[test]
-fn a_pasted_has_include_is_asked_again() {
+fn a_folder_that_is_swapped_during_the_compile() {
+    for (snapshots, before) in [("0", ""), ("1", "int after_the_prefix;\n")] {
+        let p = with_header(
+            &format!("{before}#include <value.h>\nint x;\n#include \"pause.h\""),
+            "generated/value.h",
+        );
+        p.write("next/value.h", CHANGED).run("mkfifo pause.h");
+        let args = format!("{ONE} --cuda-device-only -Igenerated k.hip");
+        let mut command = p
+            .fatcc(&format!("{args} -cuid=test -c -o k.o"))
+            .env("FATCC_SNAPSHOTS", snapshots)
+            .explained();
+        let child = command.spawn();
+        let pipe = fs::File::options().write(true).open(p.path("pause.h")).unwrap();
+        p.command(p.script(
+            "swap",
+            "mv generated old; mv next generated; touch generated/stamp; rm pause.h; touch pause.h",
+        ))
+        .ok();
+        drop(pipe);
+        Run::of(child).says(&["not stored", "generated/value.h changed"]);
+        rebuilds(&p, &args, || ());
+    }
+}
+
+#[test]
+fn a_search_folder_that_stops_being_a_system_folder() {
+    let p = with_header("#include <value.h>", "system/value.h");
+    p.write("own/value.h", CHANGED).link("first", "system");
+    notices(&p, "-Ifirst -isystem system", || p.link("first", "own"));
+}
+
+#[test]
+fn a_toolchain_that_is_replaced_during_the_compile() {
     let p = Project::new();
-    let probe = "#define JOIN(a, b) a##b\n#if JOIN(__has_, include)(\"new.h\")\nint found;\n#endif";
-    p.write("k.hip", kernel(probe, "1")).same_as_clang(&format!("{BARE} k.hip"));
-    p.write("new.h", "").same_as_clang(&format!("{BARE} k.hip"));
+    let library = |text: &str| p.write("lib.c", text).run("cc -shared -fPIC lib.c -o libextra.so");
+    library("int one;");
+    p.write("k.hip", kernel("#include \"pause.h\"", "1")).run("mkfifo pause.h");
+    let command =
+        p.fatcc(&format!("{ONE} --cuda-device-only -c k.hip")).env("FATCC_SNAPSHOTS", "0");
+    let child = command.env("LD_PRELOAD", p.path("libextra.so")).explained().spawn();
+    let pipe = fs::File::options().write(true).open(p.path("pause.h")).unwrap();
+    library("int two;");
+    drop(pipe);
+    Run::of(child).says(&["not stored: the toolchain changed"]);
 }
 
 #[test]
 fn a_link_to_a_header_that_becomes_a_copy() {
-    let p = with_header("#include \"a.h\"\n#include \"b.h\"", "unused.h");
-    p.write("a.h", "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n");
-    p.link("b.h", "a.h");
-    notices(&p, "", || p.run("cp --remove-destination a.h b.h"));
-    rebuilds(&p, &format!("{BARE} k.hip"), || p.link("b.h", "a.h"));
+    for between in ["", "int after_the_prefix;"] {
+        let p = with_header(&format!("#include \"a.h\"\n{between}\n#include \"b.h\""), "unused.h");
+        p.write("a.h", "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n");
+        p.link("b.h", "a.h");
+        notices(&p, "", || p.run("cp --remove-destination a.h b.h"));
+        rebuilds(&p, &format!("{BARE} k.hip"), || p.link("b.h", "a.h"));
+    }
 }
 
 #[test]

@@ -123,7 +123,7 @@ message("${HIP_PLATFORM} ${HIP_COMPILER} ${HIP_RUNTIME} ${hip_LIBRARIES} ${ROCM_
 #[test]
 fn through_the_package_with_fatcc_or_clang() {
     let p = project(PACKAGE);
-    let host = "#include <hip/hip_runtime_api.h>\n#if defined(__HIP__) || defined(__OPTIMIZE__)\n#error\n#endif\n";
+    let host = "#include <hip/hip_runtime_api.h>\n#ifdef __OPTIMIZE__\n#error\n#endif\n";
     p.write("host.cpp", host);
     let clang = format!(
         "{} -DCMAKE_CXX_COMPILER_LAUNCHER={FATCC}",
@@ -152,20 +152,65 @@ fn through_the_package_with_fatcc_or_clang() {
 }
 
 #[test]
-fn targets_in_any_folder_stay_cxx_and_link_any_library() {
+fn as_the_cxx_compiler_it_builds_what_hipcc_builds() {
     let p = project(
-        "project(demo LANGUAGES CXX)\nadd_subdirectory(gpu)\nadd_executable(app host.cpp)\n\
-         target_link_libraries(app \"${CMAKE_SOURCE_DIR}/libanswer.so.4.5d\")",
+        "project(demo LANGUAGES C CXX)\nadd_subdirectory(gpu)\nadd_executable(app main.cpp runtime.c)
+        target_compile_options(app PRIVATE $<$<COMPILE_LANGUAGE:CXX>:--offload-arch=gfx908>)
+        target_precompile_headers(app PRIVATE $<$<COMPILE_LANGUAGE:CXX>:\"${CMAKE_SOURCE_DIR}/debug.h\">)
+        target_link_libraries(app \"${CMAKE_SOURCE_DIR}/libanswer.so.4.5d\")",
     );
+    p.write("gpu/CMakeLists.txt", "find_package(hip REQUIRED)\nset(CMAKE_CXX_FLAGS -Wall)");
     p.write(
-        "gpu/CMakeLists.txt",
-        "find_package(hip REQUIRED)\nset(CMAKE_CXX_FLAGS -Wall)\nadd_library(host ../host.cpp)",
+        "debug.h",
+        "#if defined(__OPTIMIZE__) || !defined(__HIP__)\n#error\n#endif\n#define FROM_HEADER",
     );
-    p.write("host.cpp", "#ifdef __HIP__\n#error\n#endif\nint main() {}");
-    p.run("gcc -shared answer.c -o libanswer.so.4.5d");
-    configure(&p, "Ninja", &format!("-DCMAKE_CXX_COMPILER={FATCC}")).ok();
-    build(&p).counts("]: pass: ", 0);
-    p.fatcc("-xc++ host.cpp libanswer.so.4.5d").ok();
+    p.write("main.cpp", format!("#ifdef FROM_HEADER\n{SOURCE}#endif"))
+        .run("gcc -shared answer.c -o libanswer.so.4.5d");
+    configure(&p, "Ninja", &format!("-DCMAKE_CXX_COMPILER={FATCC} -DCMAKE_BUILD_TYPE=Debug")).ok();
+    assert_eq!(build(&p).stdout.matches("snapshot: used up to").count(), 2);
+    check_builds(&p, &["gfx908"]);
+}
+
+#[test]
+fn a_project_that_does_not_name_fatcc_keeps_its_packages() {
+    let p =
+        project("project(demo LANGUAGES CXX)\nfind_package(hip REQUIRED)\nmessage(\"${hip_DIR}\")");
+    p.write("theirs/lib/cmake/hip/hip-config.cmake", "");
+    let path = format!(
+        "{}:{}:/usr/bin:/bin",
+        p.path("my prefix/bin").display(),
+        p.path("theirs/bin").display()
+    );
+    let plain = |args: &str| {
+        p.command("cmake").args("-S . -B b --fresh").args(args).env("PATH", &path).ok()
+    };
+    plain("").says(&["theirs/lib/cmake/hip"]);
+    plain("-DCMAKE_CXX_COMPILER=fatcc").says(&["my prefix/lib/cmake/hip"]);
+    configure(&p, GENERATORS[1], "--fresh")
+        .env("PATH", &path)
+        .ok()
+        .says(&["my prefix/lib/cmake/hip"]);
+}
+
+#[test]
+fn through_the_module_findhip() {
+    let p = project(
+        "project(demo LANGUAGES C CXX)\nfind_package(HIP 5 MODULE REQUIRED)
+        set(HIP_HIPCC_FLAGS \"-DOWN_A -DOWN_B\")\nhip_include_directories(${CMAKE_SOURCE_DIR}/own)
+        set_source_files_properties(main.cpp PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)
+        hip_add_library(more SHARED more.cu answer.c HIPCC_OPTIONS --offload-arch=gfx906 RELEASE -DOWN_C DEBUG -UOWN_A NVCC_OPTIONS -bad)
+        target_compile_definitions(more PRIVATE \"OWN_D=1 + 1\" OWN_E)
+        hip_add_executable(app main.cpp runtime.c answer.c CLANG_OPTIONS --offload-arch=gfx908 -fgpu-rdc)
+        target_link_options(app PRIVATE -fgpu-rdc)",
+    );
+    p.write("own/own.h", "static_assert(OWN_A + OWN_B + OWN_C + OWN_D + OWN_E == 6, \"\");")
+        .write("more.cu", "#include <own.h>\nint x; int *f() { return &x; }");
+    for generator in GENERATORS {
+        let modules =
+            format!("-DCMAKE_MODULE_PATH={}", p.path("my prefix/lib/cmake/hip").display());
+        configure(&p, generator, "-DCMAKE_BUILD_TYPE=Release").arg(modules).ok();
+        check_builds(&p, &["gfx908"]);
+    }
 }
 
 #[test]

@@ -27,13 +27,13 @@ fn several_sources_give_an_object_each() {
 }
 
 #[test]
-fn o3_is_added_unless_the_user_optimises_or_debugs() {
+fn o3_is_added_unless_the_user_optimises() {
     let p = Project::new();
     let plan =
         |options: &str| p.fatcc(&format!("-### --offload-arch=gfx906 {options} -c k.hip")).ok();
     plan("").counts("\"-O3\"", 2).says(&["# pass for gfx906", "# pass for host"]);
     plan("-O1").counts("\"-O3\"", 0);
-    plan("-g").counts("\"-O3\"", 0);
+    plan("-g").counts("\"-O3\"", 2);
     assert!(!p.has("k.o"));
 }
 
@@ -194,4 +194,28 @@ fn options_that_fatcc_reads_reach_clang_when_clang_does_the_job() {
     }
     p.fatcc(&format!("{BARE} -g -object-file-name=named.o -c k.hip")).ok();
     assert!(p.has("k.o") && !p.has("bject-file-name=named.o"));
+}
+
+#[test]
+fn side_outputs_of_a_command_that_links_are_clangs() {
+    let made = |options: &str, compiler: fn(&Project, &str) -> Cmd| {
+        let p = Project::new().with_runtime();
+        p.write("k.hip", kernel("int main() {}", "1")).write("out/.keep", "");
+        compiler(&p, &format!("{ONE} {options} -o out/app runtime.o k.hip")).ok();
+        assert_eq!(p.kernels_for("out/app", "gfx906"), ["store"]);
+        let name = |file: &std::path::PathBuf| file.strip_prefix(p.path("")).unwrap().to_owned();
+        let lasting = files_under(&p.path("")).into_iter().filter(|file| {
+            ["dwo", "s", "su", "d"].iter().any(|end| file.extension() == Some(end.as_ref()))
+        });
+        lasting.map(|file| name(&file)).collect::<Vec<_>>()
+    };
+    for options in ["-g -gsplit-dwarf", "-save-temps=obj -fgpu-rdc", "-fstack-usage -MD"] {
+        let clangs = made(&format!("{options} --hip-link"), Project::clang);
+        assert!(!clangs.is_empty());
+        assert_eq!(
+            made(&format!("{options} -fstack-protector-all"), Project::fatcc),
+            clangs,
+            "{options}"
+        );
+    }
 }

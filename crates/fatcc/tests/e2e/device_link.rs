@@ -26,7 +26,7 @@ fn assert_whole(p: &Project, program: &str) {
 }
 
 #[test]
-fn either_links_the_others_objects_to_clangs_code() {
+fn with_every_clang_either_links_the_others_objects() {
     for toolchain in Toolchain::all() {
         let p = project();
         let fatcc = |args: &str| {

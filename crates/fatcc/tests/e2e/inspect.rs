@@ -52,6 +52,7 @@ fn every_kind_of_file_from_every_clang() {
 }
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn resources_are_those_of_clangs_remarks() {
     let p = Project::new();
     let mut source = kernel("", "1");
@@ -122,6 +123,7 @@ fn resources_are_those_of_clangs_remarks() {
 }
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn a_gpu_gets_the_runtimes_answer() {
     let p = Project::new();
     p.fatcc(&format!("{FLAGS} --offload-arch=gfx90a:xnack-,gfx908:xnack+,gfx908:xnack-,gfx1030 --genco k.hip -o fat")).ok();

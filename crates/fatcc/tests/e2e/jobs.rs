@@ -91,3 +91,63 @@ fn a_suspended_holder_of_the_statistics_stops_no_compile() {
     build().counts("pass: hit", 3);
     p.fatcc("cache clear").fails(&["suspended"]);
 }
+
+#[test]
+fn passes_that_would_not_fit_into_memory_together_take_turns() {
+    let p = Project::new();
+    p.write("Makefile", format!("all:\n\t+@{FATCC} {FOUR}\n"));
+    let build = |value: &str| {
+        p.write("k.hip", kernel("", value)).write("trace.json", "");
+        traced(p.command("make")).arg("-j3").env("FATCC_MEMORY", "8M").ok();
+        most_at_once(&p)
+    };
+    assert!(build("1") > 1);
+    assert_eq!(build("2"), 1);
+}
+
+#[test]
+fn a_compiler_that_is_killed_beside_others_runs_again_alone() {
+    let p = Project::new();
+    let killer = "#include <fcntl.h>\n#include <signal.h>\n#include <stdlib.h>\n#include <string.h>
+        __attribute__((constructor)) void f(int count, char **args) {
+          if (strstr(getenv(\"LD_PRELOAD\"), \"/proc\")) abort();
+          if (count > 3 && !strcmp(args[1], \"-cc1\") && open(\"killed\", O_CREAT | O_EXCL, 0600) >= 0) raise(SIGKILL);
+        }";
+    p.write("killer.c", killer).run("cc -shared -fPIC killer.c -o killer.so");
+    p.fatcc(FOUR)
+        .env("LD_PRELOAD", p.path("killer.so"))
+        .explained()
+        .ok()
+        .says(&["one job runs at a time"]);
+    assert_eq!(targets_of(&p.read("k.o")).len(), 4);
+}
+
+#[test]
+fn low_limits_on_open_files_and_processes() {
+    let targets =
+        "--offload-arch=gfx801,gfx803,gfx900,gfx902,gfx904,gfx906,gfx908,gfx90a,gfx1010,gfx1030";
+    // The limit on processes does not bind root, and counts those of a user's other namespaces apart.
+    let as_user = match rustix::process::geteuid().is_root() {
+        true => "setpriv --reuid=61234 --regid=61234 --clear-groups",
+        false => "unshare --user --map-current-user",
+    };
+    let few_processes = format!(
+        "{as_user} prlimit --nproc={}",
+        8 + std::thread::available_parallelism().unwrap().get()
+    );
+    for (limit, is_planned) in [
+        ("prlimit --nofile=30:4096", true),
+        ("prlimit --nofile=100", true),
+        ("prlimit --nofile=20", false),
+        (&few_processes, false),
+    ] {
+        let p = Project::new();
+        p.write("l.hip", kernel("", "2")).command("cp").arg(FATCC).arg("fatcc").ok();
+        p.command("chmod").args("-R a+rwX").arg(p.outside("")).ok();
+        let (program, options) = limit.split_once(' ').unwrap();
+        let args = format!("{options} ./fatcc -nogpuinc -nogpulib {targets} -c k.hip l.hip");
+        let run = p.command(program).args(&args).explained().ok();
+        assert!(!is_planned || !run.stderr.contains("left to clang"), "{limit}\n{}", run.stderr);
+        assert_eq!(["k.o", "l.o"].map(|object| targets_of(&p.read(object)).len()), [10; 2]);
+    }
+}

@@ -24,6 +24,7 @@ fn a_shared_message_stands_once_and_others_name_their_targets() {
 }
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn each_targets_remarks_stay_together_under_one_note() {
     let p = Project::new();
     let remarks = |targets: &str| {

@@ -6,10 +6,10 @@ use crate::support::*;
 
 const TARGETS: &str = "--offload-arch=sm_80 --offload-arch=sm_90";
 
-/// What `scripts/test` has downloaded.
+/// What `scripts/test-toolchains` has downloaded.
 fn download(name: &str) -> PathBuf {
     let path = Path::new(FATCC).ancestors().nth(2).unwrap().join("downloads").join(name);
-    assert!(path.exists(), "{} is missing; scripts/test downloads it", path.display());
+    assert!(path.exists(), "{} is missing; scripts/test-toolchains downloads it", path.display());
     path
 }
 
@@ -52,6 +52,7 @@ fn clang_options(p: &Project) -> String {
 }
 
 #[test]
+#[ignore = "needs the CUDA toolkit"]
 fn objects_are_clangs_through_every_shortcut() {
     let p = project();
     let newest = Toolchain::all().pop().unwrap();
@@ -79,6 +80,7 @@ fn objects_are_clangs_through_every_shortcut() {
 }
 
 #[test]
+#[ignore = "needs the CUDA toolkit"]
 fn the_examples_link_and_say_what_they_run_on() {
     let p = project();
     for sources in [
@@ -108,6 +110,7 @@ fn the_examples_link_and_say_what_they_run_on() {
 }
 
 #[test]
+#[ignore = "needs the CUDA toolkit"]
 fn toolkits_are_found_and_mistakes_are_explained() {
     let p = project();
     p.write("k.cu", "__global__ void k() {}\nint main() {}");
@@ -143,6 +146,7 @@ fn toolkits_are_found_and_mistakes_are_explained() {
 }
 
 #[test]
+#[ignore = "needs the CUDA toolkit"]
 fn cmake_by_the_package_and_by_the_launcher() {
     let p = project();
     p.fatcc("install prefix").ok();
@@ -180,6 +184,7 @@ fn cmake_by_the_package_and_by_the_launcher() {
 }
 
 #[test]
+#[ignore = "needs the CUDA toolkit"]
 fn fatccs_own_options_bring_no_warning() {
     let p = project();
     p.write("k.cu", "__global__ void k() {}");
@@ -189,6 +194,7 @@ fn fatccs_own_options_bring_no_warning() {
 }
 
 #[test]
+#[ignore = "needs the CUDA toolkit"]
 fn genco_writes_a_fat_binary() {
     let p = project();
     p.write("k.cu", "__global__ void k() {}");
@@ -196,4 +202,36 @@ fn genco_writes_a_fat_binary() {
     assert!(p.read("k.fatbin").starts_with(&0xba55_ed50_u32.to_le_bytes()));
     p.fatcc("inspect k.fatbin --gpu sm_120").ok();
     p.fatcc("inspect k.fatbin").ok().says(&["sm_80", "sm_90"]);
+}
+
+#[test]
+#[ignore = "needs the CUDA toolkit"]
+fn nvccs_options_are_translated_or_refused() {
+    let p = project();
+    let host_only = "#if defined(__CUDA_ARCH__) == defined(__FAST_MATH__)\n#error\n#endif\n";
+    p.write("k.cu", format!("{host_only}__global__ void k(float *x) {{ *x = x[1] / x[2] ; }}"));
+    let fatcc =
+        |args: &str| with_cuda(&p, p.fatcc(&format!("{args} -Xcompiler -ffast-math,-O1 k.cu")));
+    let codes =
+        "-gencode arch=compute_80,code=[sm_80,compute_80] -gencode=arch=compute_90,code=sm_90";
+    fatcc(&format!("{codes} --expt-relaxed-constexpr -lineinfo -Xcompiler=-fPIC -c"))
+        .ok()
+        .counts("warning", 0);
+    p.fatcc("inspect k.o").ok().says(&["sm_80", "compute_80", "sm_90"]);
+    for (option, division) in
+        [("-ftz=false", "div.rn.f32"), ("--use_fast_math", "div.approx.ftz.f32")]
+    {
+        fatcc(&format!("-arch=sm_86 {option} -ptx -o k.ptx")).ok();
+        let ptx = p.text("k.ptx");
+        assert!(
+            ptx.contains(division)
+                && ptx.contains(".target sm_86")
+                && !ptx.contains("__local_depot"),
+            "{ptx}"
+        );
+    }
+    fatcc("-arch sm_90 -maxrregcount 32 -Xptxas -v -c").ok().says(&["registers"]);
+    fatcc("-ccbin g++ -c")
+        .env("HIP_PLATFORM", "nvidia")
+        .fails(&["nvcc's option -ccbin", "FATCC_CLANG"]);
 }

@@ -329,3 +329,26 @@ fn a_translator_that_starts_early_gives_the_same_module() {
         assert!(module("1") == module("2"));
     }
 }
+
+#[test]
+fn inline_functions_link_by_the_rules_of_c99() {
+    let p = project("");
+    let next = "inline int next(int x) { return x + 1; }\n";
+    p.write("a.cl", format!("{next}extern inline int limit(void) {{ return next(63); }}"));
+    p.write(
+        "b.cl",
+        format!("{next}int limit(void);\nkernel void k(global int *p) {{ *p = next(limit()); }}"),
+    );
+    for (clang, options) in
+        clangs().iter().flat_map(|clang| [(clang, ""), (clang, "-cl-opt-disable")])
+    {
+        for name in ["a", "b"] {
+            let args = format!(
+                "opencl --source={name}.cl --output={name}.spv --mode=spir-v -- -cl-std=CL1.2 {options}"
+            );
+            p.fatcc(&args).env("FATCC_CLANG", clang).ok();
+        }
+        p.run("spirv-link a.spv b.spv -o both.spv");
+        p.run("spirv-val both.spv");
+    }
+}

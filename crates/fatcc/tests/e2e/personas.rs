@@ -125,7 +125,7 @@ fn it_never_takes_itself_for_the_compiler() {
 }
 
 #[test]
-fn a_launcher_has_its_compilers_meaning() {
+fn a_launcher_has_the_meaning_of_every_clang() {
     let p = Project::new();
     for toolchain in Toolchain::all() {
         let clang = toolchain.bin.join("clang++");

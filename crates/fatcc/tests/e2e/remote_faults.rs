@@ -171,3 +171,26 @@ fn a_long_queue_is_no_fault_while_jobs_get_done() {
         .counts("the workers are busy", 2)
         .counts("warning", 0);
 }
+
+#[test]
+#[ignore = "needs buildbox-casd"]
+fn an_evicted_blob_costs_only_its_own_variant() {
+    let (farm, p) = (Farm::start(), Project::new());
+    let build = |value: u32, mode: &str| {
+        p.write("k.hip", light_kernel(value)).fatcc("cache clear").ok();
+        p.same_as_clang_with(&format!("{ONE} --cuda-device-only k.hip"), |command| {
+            farm.using(mode, command)
+        })
+    };
+    build(1, "write");
+    let older = farm.blobs();
+    build(2, "write");
+    let is_newer_code =
+        |blob: &std::path::PathBuf| !older.contains(blob) && p.read(blob).starts_with(b"\x7fELF");
+    farm.blobs()
+        .into_iter()
+        .filter(is_newer_code)
+        .for_each(|blob| std::fs::remove_file(blob).unwrap());
+    build(1, "read").counts("pass: remote: hit", 1);
+    build(2, "read").counts("pass: remote: hit", 0);
+}

@@ -63,7 +63,7 @@ fn a_result_is_checked_against_the_readers_own_files() {
         Some(("second/value.h", "#define VALUE 2\n")),
         Some(("first/value.h", "#define VALUE 3\n")),
     );
-    build("read", shadowed).counts("pass: remote: hit", 0).says(&["first/ now exists"]);
+    build("read", shadowed).counts("pass: remote: hit", 0).says(&["first now exists"]);
     build("write", changed).counts("pass: remote: hit", 0).says(&["value.h changed"]);
     for state in [None, changed] {
         build("read", state).counts("pass: remote: hit", 3);

@@ -229,3 +229,26 @@ fn builtins_without_targets_serve_every_gpu() {
             .ok();
     }
 }
+
+#[test]
+fn side_outputs_land_in_the_working_folder() {
+    let p = project();
+    p.write("compile.c", "#include <hip/hiprtc.h>
+        int main(int count, const char **args) {
+          hiprtcProgram program;
+          const char *text = \"#define STEP 1\", *name = \"step.h\";
+          const char *source = \"#include <step.h>\\n__global__ void bump(int *value) { *value += STEP; }\";
+          return hiprtcCreateProgram(&program, source, \"bump.hip\", 1, &text, &name) || hiprtcCompileProgram(program, count - 1, args + 1);
+        }");
+    build(&p, "compile");
+    for (option, extension, contents) in
+        [("--save-temps", "s", "s_endpgm"), ("-fsave-optimization-record", "yaml", "bump")]
+    {
+        p.run(&format!("compile --offload-arch=gfx906 {option}"));
+        let mut files = files_under(&p.path(""))
+            .into_iter()
+            .filter(|file| file.extension() == Some(extension.as_ref()));
+        assert!(files.any(|file| holds(&p.read(file), contents)), "{option}");
+    }
+    p.assert_tmp_is_empty();
+}

@@ -5,7 +5,7 @@ use crate::support::*;
 const TWO: &str = "--offload-arch=gfx90a --offload-arch=gfx1030";
 
 #[test]
-fn every_installed_clang_gives_its_own_object() {
+fn every_clang_gives_its_own_object() {
     for toolchain in Toolchain::all() {
         let p = Project::new();
         p.write("k.hip", SAXPY);
@@ -117,6 +117,7 @@ fn the_runtime_finds_each_gpus_code() {
 }
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn compression_writes_format_2_that_llvm_reads() {
     let p = Project::new();
     p.fatcc(&format!("{BARE} -cuid=test --genco k.hip -o plain")).ok();

@@ -209,5 +209,7 @@ fn where_nothing_can_be_preloaded_the_text_is_compiled() {
     // This library ends a process that has fatcc's in it, as a policy of the system might.
     let refuse = "#include <stdlib.h>\n#include <string.h>\n__attribute__((constructor)) void f(void) { if (strstr(getenv(\"LD_PRELOAD\"), \"/proc\")) abort(); }";
     p.write("refuse.c", refuse).run("cc -shared -fPIC refuse.c -o refuse.so");
-    edit(&p, |command| command.env("LD_PRELOAD", p.path("refuse.so"))).counts("from the text", 2);
+    edit(&p, |command| command.env("LD_PRELOAD", p.path("refuse.so")))
+        .counts("as a plain process", 2)
+        .counts("not stored: fatcc cannot see", 2);
 }

@@ -252,6 +252,10 @@ fn a_header_that_would_notice_is_not_hoisted() {
             "include the one that includes them",
         ),
         ("#pragma once\nint level = __INCLUDE_LEVEL__;", "__INCLUDE_LEVEL__"),
+        (
+            "#pragma once\n#define J(a, b) a##b\nint level = J(__INCLUDE, _LEVEL__);",
+            "__INCLUDE_LEVEL__",
+        ),
         ("#ifndef G\n#define G\n#undef G\nint once;\n#endif", "from the text"),
         ("int unguarded;", "other sources share no more"),
     ] {
@@ -460,7 +464,7 @@ fn a_missing_header_and_one_that_cannot_be_stored() {
         .says(&["'absent.h' file not found"])
         .counts("from the text", 0);
     let p = Project::new();
-    p.write("shared.h", "#define BUILT __TIME__\n")
+    p.write("shared.h", "static_assert(sizeof __TIME__ == 9, \"\");\n")
         .write("k.hip", "#include \"shared.h\"\nint x;\n");
     p.agrees(&format!("{ONE} -MD k.hip")).forked_after("./shared.h").says(&["pass: not stored"]);
     assert!(p.text("k.d").contains("shared.h"));

@@ -102,6 +102,7 @@ fn objects_and_archives_still_link() {
 }
 
 #[test]
+#[ignore = "needs clang 19 or later"]
 fn generic_code_stays_if_it_is_needed_and_no_bundle_is_emptied() {
     let p = Project::new();
     let args = "-nogpuinc -nogpulib -mcode-object-version=6 --offload-arch=gfx10-3-generic,gfx1030,gfx906 --cuda-device-only -c k.hip -o fat";
@@ -133,4 +134,36 @@ fn objects_for_link_time_optimisation_and_links_to_the_file() {
     p.run("ar rcs libmixed.a a.o b.o");
     p.fatcc("inspect libmixed.a --gpu gfx906").fails(&["a.o", "-flto"]);
     p.fatcc("thin libmixed.a --keep gfx906 -o out.a").fails(&["a.o", "-flto"]);
+}
+
+#[test]
+fn every_reference_to_a_bundle_is_set_right_or_the_file_is_refused() {
+    let p = project("");
+    p.run("objcopy -O binary -j .hip_fatbin b.o b.fatbin");
+    let embed = r#"asm(".section .hip_fatbin,\"a\"\n.p2align 12\nown: .incbin \"b.fatbin\"\n.text");
+        extern const char own[] __attribute__((visibility("hidden")));"#;
+    p.write(
+        "data.c",
+        format!(
+            "{embed} const char *volatile found = own; int main() {{ return found[2] != 'C'; }}"
+        ),
+    );
+    p.write("code.c", format!("{embed} const char *volatile found = own; int main() {{ return ((volatile char *)own)[0] != '_'; }}"));
+    p.write("lost.c", format!("{embed} int main() {{}}"));
+    let lld = format!("-fuse-ld=lld -B{}", toolchain().bin.display());
+    for (link, refusal) in [
+        ("data.c".into(), None),
+        ("data.c -Wl,-z,pack-relative-relocs".into(), None),
+        ("data.c -no-pie".into(), Some("neither")),
+        ("code.c".into(), Some(".text holds the address")),
+        ("lost.c".into(), Some("neither")),
+        (format!("data.c {lld} -Wl,--pack-dyn-relocs=android"), Some("are packed")),
+    ] {
+        p.run(&format!("gcc -O2 a.o {link} runtime.o -lstdc++ -o app"));
+        let thin = p.fatcc("thin app --keep gfx906 -o app");
+        match refusal {
+            Some(why) => thin.fails(&["cannot be moved", why]),
+            None => (thin.ok(), p.run("app")).1,
+        };
+    }
 }

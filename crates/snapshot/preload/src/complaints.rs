@@ -63,7 +63,7 @@ pub unsafe fn watch(module: Object) -> Option<()> {
 extern "C" fn handle(handler: Object, diagnostic: Object) -> bool {
     ORIGINALS.get().is_some_and(|originals| {
         if (originals.severity_of)(diagnostic) <= LLVM_DS_WARNING {
-            job::current().iter().for_each(|job| job.report(&Report::Complained));
+            job::current().iter_mut().for_each(|job| job.report(&Report::Complained));
         }
         (originals.handle)(handler, diagnostic)
     })

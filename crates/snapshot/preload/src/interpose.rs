@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use crate::job::{self, Job};
-use crate::protocol::Report;
-use crate::server;
+use crate::protocol::Access;
+use crate::{llvm, server};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -53,7 +53,38 @@ export!(mmap mmap64: fn(at: usize, len: usize, access: c_int, flags: c_int, file
     map(at, len, access, flags, file, offset)
 });
 
+// clang calls one of these for `__DATE__`, `__TIME__` and `__TIMESTAMP__`, however it has come by those.
+export!(localtime_r: fn(time: *const libc::time_t, parts: *mut libc::tm) -> *mut libc::tm {
+    type Real = unsafe extern "C" fn(*const libc::time_t, *mut libc::tm) -> *mut libc::tm;
+    note(Access::Clock);
+    // SAFETY: that is the function's type, and these are the tool's own arguments.
+    unsafe { llvm::hidden::<Real>(c"localtime_r").map_or_else(|| job::leave(1), |real| real(time, parts)) }
+});
+export!(localtime: fn(time: *const libc::time_t) -> *mut libc::tm {
+    type Real = unsafe extern "C" fn(*const libc::time_t) -> *mut libc::tm;
+    note(Access::Clock);
+    // SAFETY: likewise.
+    unsafe { llvm::hidden::<Real>(c"localtime").map_or_else(|| job::leave(1), |real| real(time)) }
+});
 export!(_exit _Exit: fn(code: c_int) -> () { job::end(code) });
+
+/// The tool's `errno` stays as it is, since rustix calls the kernel itself.
+fn note(access: Access) {
+    if let Some(job) = job::current().as_mut() {
+        job.note(access);
+    }
+}
+
+/// What the tool has learnt of `path`. `file` makes the access to a file.
+fn access_to(
+    path: &[u8],
+    status: Option<&libc::stat>,
+    file: fn(Vec<u8>, (u64, u64)) -> Access,
+) -> Access {
+    let Some(status) = status else { return Access::Missed(path.into()) };
+    let is_folder = status.st_mode & libc::S_IFMT == libc::S_IFDIR;
+    (if is_folder { Access::Folder } else { file })(path.into(), (status.st_dev, status.st_ino))
+}
 
 /// Becomes a snapshot if `path` is the trigger. Each fork goes on from here, with its own request.
 fn pause_at(path: &[u8]) {
@@ -80,11 +111,14 @@ fn open_file(path: &CStr, flags: c_int, mode: c_uint) -> c_int {
     // SAFETY: these are the tool's own arguments.
     let descriptor =
         unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags, mode) };
-    if descriptor >= 0 && reads {
-        let job = job::current();
-        job.iter()
-            .filter(|job| job.request.reports_files)
-            .for_each(|job| job.report(&Report::Opened(name.into())));
+    if reads {
+        // SAFETY: all zeros is a valid status, which the call fills in.
+        let status = (descriptor >= 0).then(|| unsafe {
+            let mut status = std::mem::zeroed();
+            libc::syscall(libc::SYS_fstat, descriptor, &raw mut status);
+            status
+        });
+        note(access_to(name, status.as_ref(), Access::Opened));
     }
     descriptor as c_int
 }
@@ -120,6 +154,9 @@ unsafe fn file_status(path: &CStr, status: *mut libc::stat) -> c_int {
         unsafe { ((*status).st_dev, (*status).st_ino) = (!0, xxhash_rust::xxh3::xxh3_64(name)) };
         return 0;
     }
+    drop(job);
+    // SAFETY: after a success it is filled in.
+    note(access_to(name, (result == 0).then(|| unsafe { &*status }), Access::Examined));
     result
 }
 

@@ -17,11 +17,13 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use crate::protocol::{self, Checkpoint, DESCRIPTORS, Report, Request, StandIn, Used};
+use crate::protocol::{self, Access, Checkpoint, DESCRIPTORS, Report, Request, StandIn, Used};
 use crate::stand_in;
 use crate::survey::{STAND_IN_TIME, Survey};
 
 const F_SETSIG: i32 = 10;
+/// Accesses are sent in batches of this many bytes.
+const BATCH: usize = 16 << 10;
 
 static JOB: Mutex<Option<Job>> = Mutex::new(None);
 static PLUGIN_VERSION: AtomicU32 = AtomicU32::new(1);
@@ -36,6 +38,7 @@ pub struct Job {
     channel: UnixStream,
     contents: File,
     bitcode: OwnedFd,
+    unsent: Vec<u8>,
 }
 
 /// What is known of the stand-in for it, if clang was started with one.
@@ -62,16 +65,19 @@ pub fn begin(
     mut main_file: MainFile,
     survey: Option<&Survey>,
 ) -> io::Result<()> {
-    let [folder, stdout, stderr, lifeline, contents, bitcode] = receive_descriptors(&channel)?;
+    let [folder, stdin, stdout, stderr, lifeline, contents, bitcode] =
+        receive_descriptors(&channel)?;
     die_with(&lifeline)?;
     let mut request: Request = protocol::receive(&channel)?;
     rustix::process::fchdir(folder)?;
+    rustix::stdio::dup2_stdin(stdin)?;
     rustix::stdio::dup2_stdout(stdout)?;
     rustix::stdio::dup2_stderr(stderr)?;
     main_file.stand_in = request.stand_in.take().or(main_file.stand_in);
     request.plugin_version.inspect(|&version| PLUGIN_VERSION.store(version, Ordering::Relaxed));
 
-    let job = Job { request, lifeline, main_file, channel, contents: contents.into(), bitcode };
+    let (contents, unsent) = (contents.into(), Vec::with_capacity(2 * BATCH));
+    let mut job = Job { request, lifeline, main_file, channel, contents, bitcode, unsent };
     if let Err(why) = job.prepare(survey) {
         job.report(&Report::Refused(why));
         leave(0);
@@ -124,9 +130,18 @@ impl Job {
         }
     }
 
-    pub fn report(&self, report: &Report) {
-        if protocol::send(&self.channel, report).is_err() {
-            leave(1);
+    pub fn report(&mut self, report: &Report) {
+        let may_wait = matches!(report, Report::Accessed(_)) && self.unsent.len() < BATCH;
+        protocol::frame(&mut self.unsent, report).unwrap_or_else(|_| leave(1));
+        if !may_wait {
+            protocol::send(&self.channel, &self.unsent).unwrap_or_else(|_| leave(1));
+            self.unsent.clear();
+        }
+    }
+
+    pub fn note(&mut self, access: Access) {
+        if self.request.reports_accesses {
+            self.report(&Report::Accessed(access));
         }
     }
 
@@ -192,8 +207,8 @@ pub fn offer_bitcode(write: impl FnOnce(&Checkpoint, RawFd) -> bool) {
 
 /// Tells fatcc that the tool has ended. It need not wait until the kernel has freed all that memory.
 pub fn end(code: i32) -> ! {
-    if let Ok(job) = JOB.try_lock() {
-        job.iter().for_each(|job| job.report(&Report::Ended(used(), code)));
+    if let Ok(mut job) = JOB.try_lock() {
+        job.iter_mut().for_each(|job| job.report(&Report::Ended(used(), code)));
     }
     leave(code)
 }

@@ -41,13 +41,13 @@ pub fn detach() -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
         UnixStream::from_raw_fd(libc::fcntl(1, libc::F_DUPFD_CLOEXEC, 3))
     };
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+
     job::begin(channel, MainFile::default(), None)
 }
 
 /// Returns in each fork, and never in the snapshot. The tool's frames start at `stack_top`.
 #[inline(never)]
-pub fn serve(job: Job, pause: Pause, stack_top: usize) -> io::Result<()> {
+pub fn serve(mut job: Job, pause: Pause, stack_top: usize) -> io::Result<()> {
     // A fork would have none of the other threads, and their locks for ever.
     if fs::read_dir("/proc/self/task")?.count() != 1 {
         return Err(io::ErrorKind::Unsupported.into());

@@ -17,6 +17,9 @@ const STRETCH: usize = 128 << 10;
 /// clang knows it from the start, and keeps it only among its identifiers.
 const SOME_IDENTIFIER: &[u8] = b"__INCLUDE_LEVEL__";
 
+/// As clang keeps a token that it has pasted together. fatcc sees one that is written out.
+const PASTED_INCLUDE_LEVEL: &[u8] = b"\n__INCLUDE_LEVEL__\0";
+
 pub struct Survey {
     pub memory: Memory,
     /// The stand-in's text.
@@ -56,8 +59,10 @@ impl Survey {
             stand_in.checksum.as_bytes(),
             stand_in.unit_hash.as_bytes(),
             &lines,
+            PASTED_INCLUDE_LEVEL,
         ];
-        let [names, unit_ids, checksums, unit_hashes, line_lists] = find_all(&memory, texts);
+        let [names, unit_ids, checksums, unit_hashes, line_lists, include_levels] =
+            find_all(&memory, texts);
         let mentions = |found: Vec<usize>| {
             found.into_iter().map(|address| Mention::at(&memory, address)).collect()
         };
@@ -80,7 +85,9 @@ impl Survey {
         };
         let maps = survey.find_words(&line_lists);
         survey.find_entries(&maps, stand_in);
-        survey.objection = survey.object(!unit_hashes.is_empty());
+        let asks_level =
+            (!include_levels.is_empty()).then_some("the headers use __INCLUDE_LEVEL__");
+        survey.objection = asks_level.or(survey.object(!unit_hashes.is_empty()));
         survey
     }
 

@@ -78,7 +78,7 @@ impl Code {
                 "if it is text, save it as UTF-8",
             ));
         }
-        let text = replace(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes), b"\r\n", b"\n");
+        let text = crate::bytes::plain_lines(&bytes);
         let bundled = text_bundle::read(&text).map_err(in_file)?;
         if !bundled.is_empty() {
             return Self::of_entries(invocation, &name, bundled);

@@ -37,6 +37,13 @@ pub(super) fn link(
     if request.inputs().any(may_hold_device_source) {
         return Ok(Err("an input is IR or preprocessed HIP".into()));
     }
+    if request
+        .inputs()
+        .zip(&*objects)
+        .any(|(input, object)| input.is_gpu_source() && object.is_none())
+    {
+        return Ok(Err("clang compiles a source in the same command".into()));
+    }
     let mut args = invocation.whole_args(objects, false);
     args.retain(|arg| {
         arg != "--emit-static-lib" && !arg.begins("-save-temps") && !arg.begins("--save-temps")

@@ -25,7 +25,6 @@ pub(super) struct Unit {
 
 /// The units in `files`, each once.
 pub(super) fn find(files: &[PathBuf]) -> Result<Vec<Unit>> {
-    fatcc_engine::allow_many_open_files();
     let mut units = Vec::new();
     let mut seen = HashSet::new();
     for path in files.iter().filter(|path| path.is_file() && seen.insert(path.canonicalize().ok()))

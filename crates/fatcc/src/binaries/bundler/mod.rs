@@ -88,7 +88,6 @@ pub fn run(args: Vec<OsString>) -> Result<()> {
             format!("there are {} inputs and {} outputs", args.input.len(), args.output.len());
         return Err(Error::user(cause, format!("this takes {inputs} and {outputs}")));
     }
-    fatcc_engine::allow_many_open_files();
     if args.list {
         let lines: String =
             unbundle::list(&args)?.iter().map(|id| super::printable(id) + "\n").collect();

@@ -1,0 +1,33 @@
+//! What has gone wrong with a fork before, and would again.
+
+use fatcc_engine::{Digest, Entry, Key, Work};
+use fatcc_snapshot::NoFork;
+
+#[derive(Clone, Copy)]
+pub(super) enum Mishap {
+    /// These tools do not take the library as a plugin.
+    NoPlugin,
+    /// This source's IR holds clang's own numbers for places in it, which differ in a fork.
+    ShowsPositions,
+}
+
+impl Mishap {
+    pub fn has_happened(self, work: &Work) -> bool {
+        work.lane.executor.cache().get::<()>(self.key(work)).is_ok()
+    }
+
+    pub fn happens(self, work: &Work) -> NoFork {
+        let _ = work.lane.executor.cache().put(self.key(work), &mut Entry::of((), Vec::new()));
+        NoFork::Lost(match self {
+            Self::NoPlugin => "clang does not take fatcc's plugin".into(),
+            Self::ShowsPositions => "its IR has inline assembly, with clang's own positions".into(),
+        })
+    }
+
+    fn key(self, work: &Work) -> Digest {
+        match self {
+            Self::NoPlugin => Key::new("no plugin").digest(work.action.tools.digest).finish(),
+            Self::ShowsPositions => Key::new("shows positions").digest(work.action.key()).finish(),
+        }
+    }
+}
