@@ -52,7 +52,8 @@ endfunction()
 # Makes the rules. `objects` gets their outputs, and `sources` the files that they compile.
 # `format` is always `OBJ`.
 function(hip_prepare_target_commands target format objects sources)
-  cmake_parse_arguments(arg "EXCLUDE_FROM_ALL;STATIC;SHARED;MODULE" "" "HIPCC_OPTIONS;CLANG_OPTIONS;NVCC_OPTIONS" ${ARGN})
+  cmake_parse_arguments(arg
+    "EXCLUDE_FROM_ALL;STATIC;SHARED;MODULE" "" "HIPCC_OPTIONS;CLANG_OPTIONS;NVCC_OPTIONS" ${ARGN})
   get_property(flags GLOBAL PROPERTY _fatcc_device_options)
   _fatcc_add_flags(flags HIPCC ${arg_HIPCC_OPTIONS})
   if(HIP_PLATFORM STREQUAL "nvidia")

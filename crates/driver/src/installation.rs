@@ -56,14 +56,13 @@ impl Installation {
 
     pub(crate) fn of(toolchain: &Toolchain) -> Self {
         let hip_root = toolchain.hip_root().map(PathBuf::from).unwrap_or_default();
-        let libraries = crate::toolchain::library_folders(&hip_root);
+
         let toolkit = toolchain.toolkit.clone();
-        let hips_runtime = || {
-            libraries.iter().map(|folder| folder.join("libamdhip64.so")).find(|path| path.exists())
-        };
         Self {
             platform: if toolkit.is_some() { Platform::Nvidia } else { Platform::Amd },
-            runtime: toolkit.as_ref().map_or_else(hips_runtime, |toolkit| toolkit.runtime.clone()),
+            runtime: toolkit
+                .as_ref()
+                .map_or_else(|| toolchain.hip_runtime(), |toolkit| toolkit.runtime.clone()),
             toolkit: toolkit.map(|toolkit| toolkit.root),
             clang: toolchain.clang.path.clone(),
             clang_version: toolchain.clang.version,

@@ -10,7 +10,7 @@ use fatbin::Data;
 use crate::args::is_linkers_input;
 use crate::bytes::Word;
 use crate::persona::Persona;
-use crate::toolchain::{Compiler, is_this_program, on_path};
+use crate::toolchain::{Compiler, installation_of, is_this_program, on_path};
 
 /// What to do when the first argument is a compiler.
 pub enum Launch {
@@ -35,7 +35,10 @@ impl Launch {
             false => Some(path.to_owned()).filter(|path| !is_this_program(path)),
         };
         Some(match (persona, program) {
-            (Some(Persona::Hipcc), Some(path)) => Launch::As(Persona::InstalledHipcc(path)),
+            (Some(Persona::Hipcc), Some(path)) => match installation_of(&path) {
+                Some(_) => Launch::As(Persona::InstalledHipcc(path)),
+                None => Launch::Unchanged(path),
+            },
             (Some(_), Some(path)) if Compiler::examine(&path).is_ok() => {
                 Launch::As(Persona::InstalledClang(path))
             }

@@ -33,7 +33,7 @@ pub use args::response::expand as expand_response_files;
 pub use error::{Error, Result};
 pub use farm::{check_remote, work};
 pub use gpus::{installed as installed_gpus, nvidias as installed_nvidia_gpus};
-pub use hip::{Assembly, Form, assemble, compile};
+pub use hip::{Assembly, DEVICE_LINKER, Form, assemble, compile, relay_device_link};
 pub use installation::{CompilerKind, Installation};
 pub use launch::Launch;
 pub use opencl::{
@@ -43,3 +43,4 @@ pub use persona::Persona;
 pub use platform::Platform;
 pub use session::LEFT_TO_CLANG;
 pub use settings::{Settings, data_folder, variable};
+pub use toolchain::NEWEST_TESTED;

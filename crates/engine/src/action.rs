@@ -27,6 +27,8 @@ pub struct Action {
     /// Digests of whatever else the commands can see, but for the files that they find themselves.
     pub facts: Vec<Digest>,
     pub reach: Reach,
+    /// Its processes mostly wait for other actions of this command, and so take no slot.
+    pub only_waits: bool,
 }
 
 /// What people are told of an action. It is not part of the key.
@@ -66,11 +68,12 @@ pub struct Command {
     pub stdin: Option<usize>,
 }
 
-/// Some text, and then the path of one of the action's files.
+/// Some text, then the path of one of the action's files, and then more text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arg {
     pub text: OsString,
     pub file: Option<FileId>,
+    pub after: OsString,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,7 +153,8 @@ impl Command {
     /// The process, once each file has a place.
     pub fn process(&self, environment: &Environment, place: impl Fn(FileId) -> PathBuf) -> Process {
         let fill = |arg: &Arg| {
-            [arg.text.clone()].into_iter().chain(arg.file.map(|file| place(file).into())).collect()
+            let path = arg.file.map(&place).unwrap_or_default();
+            [&*arg.text, path.as_os_str(), &arg.after].into_iter().collect()
         };
         Process {
             program: self.program.clone().into(),
@@ -164,13 +168,13 @@ impl Command {
 
 impl From<OsString> for Arg {
     fn from(text: OsString) -> Self {
-        Self { text, file: None }
+        Self { text, file: None, after: OsString::new() }
     }
 }
 
 impl From<FileId> for Arg {
     fn from(file: FileId) -> Self {
-        Self { text: OsString::new(), file: Some(file) }
+        Self { file: Some(file), ..OsString::new().into() }
     }
 }
 

@@ -18,6 +18,7 @@ pub mod statistics {
     pub const HITS: &str = "hits";
     pub const MISSES: &str = "misses";
     pub const REMOTE: &str = "remote";
+    pub const WITHOUT_SHORTCUT: &str = "without a shortcut";
 }
 
 /// Hears of things as they happen.

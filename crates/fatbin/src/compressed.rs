@@ -81,6 +81,16 @@ pub fn read(data: &Data) -> Result<Unpacked> {
     Ok(Unpacked { contents, version, method: if method == ZLIB { "zlib" } else { "zstd" }, len })
 }
 
+/// The contents of one zstd frame, which are said to have `raw_len` bytes.
+pub(crate) fn unpack_frame(frame: &Data, raw_len: u64) -> Result<Data> {
+    match unpack(zstd_decoder(BufReader::new(frame.reader()))?, raw_len.min(MAX_RAW_LEN))? {
+        (contents, _) if contents.len() == raw_len => Ok(contents),
+        _ => malformed(format!(
+            "a compressed piece does not have the {raw_len} bytes that it claims"
+        )),
+    }
+}
+
 fn zstd_decoder(input: impl BufRead) -> io::Result<impl Read> {
     let mut decoder = zstd::Decoder::with_buffer(input)?.single_frame();
     decoder.window_log_max(30)?;

@@ -34,7 +34,8 @@ pub fn empty(triple: &str) -> Result<Data> {
 /// An object without kernels and device variables has no fat binary and is returned as it is.
 pub fn replace_placeholder(object: &Data, placeholder: &[u8], fatbin: &Data) -> Result<Data> {
     let mut elf = Elf::parse_relocatable(object)?;
-    let Some(index) = elf.position(FATBIN_SECTION).or(elf.position(NVIDIA_SECTION)) else {
+    let holders = [crate::offload_binary::SECTION, FATBIN_SECTION, NVIDIA_SECTION];
+    let Some(index) = holders.into_iter().find_map(|name| elf.position(name)) else {
         return Ok(object.clone());
     };
     let section = &mut elf.sections[index].data;

@@ -35,6 +35,7 @@ mod entry_id;
 mod error;
 pub mod host_object;
 pub mod kernel;
+mod kpack;
 mod nvidia;
 mod offload_binary;
 mod processor;

@@ -1,4 +1,4 @@
-/// An AMD GPU that LLVM 15 to 22 can compile for, or a generic target that stands for several.
+/// An AMD GPU that LLVM 15 to 23 can compile for, or a generic target that stands for several.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Processor {
     /// The name in a target ID, such as `gfx90a`.
@@ -31,7 +31,10 @@ const GFX9_4: Option<&str> = Some("gfx9-4-generic");
 const GFX10_1: Option<&str> = Some("gfx10-1-generic");
 const GFX10_3: Option<&str> = Some("gfx10-3-generic");
 const GFX11: Option<&str> = Some("gfx11-generic");
+const GFX11_7: Option<&str> = Some("gfx11-7-generic");
 const GFX12: Option<&str> = Some("gfx12-generic");
+const GFX12_5: Option<&str> = Some("gfx12-5-generic");
+const GFX13: Option<&str> = Some("gfx13-generic");
 
 static PROCESSORS: &[Processor] = &[
     row("gfx600", 0x20, NONE, None),
@@ -79,16 +82,24 @@ static PROCESSORS: &[Processor] = &[
     row("gfx1151", 0x4a, NONE, GFX11),
     row("gfx1152", 0x55, NONE, GFX11),
     row("gfx1153", 0x58, NONE, GFX11),
+    row("gfx1154", 0x57, NONE, GFX11),
+    row("gfx1170", 0x5d, NONE, GFX11_7),
+    row("gfx1171", 0x5e, NONE, GFX11_7),
+    row("gfx1172", 0x5c, NONE, GFX11_7),
     row("gfx1200", 0x48, NONE, GFX12),
     row("gfx1201", 0x4e, NONE, GFX12),
-    row("gfx1250", 0x49, BOTH, None),
-    row("gfx1251", 0x5a, BOTH, None),
+    row("gfx1250", 0x49, BOTH, GFX12_5),
+    row("gfx1251", 0x5a, BOTH, GFX12_5),
+    row("gfx1310", 0x50, NONE, GFX13),
     row("gfx9-generic", 0x51, XNACK, None),
     row("gfx9-4-generic", 0x5f, BOTH, None),
     row("gfx10-1-generic", 0x52, XNACK, None),
     row("gfx10-3-generic", 0x53, NONE, None),
     row("gfx11-generic", 0x54, NONE, None),
+    row("gfx11-7-generic", 0x62, NONE, None),
     row("gfx12-generic", 0x59, NONE, None),
+    row("gfx12-5-generic", 0x5b, BOTH, None),
+    row("gfx13-generic", 0x63, NONE, None),
 ];
 
 impl Processor {

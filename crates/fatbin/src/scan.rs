@@ -11,7 +11,7 @@ use crate::elf::{self, Elf};
 use crate::error::{Error, Result, malformed};
 use crate::host_object::{FATBIN_SECTION, KERNEL_IR_SECTION, KERNEL_SECTION};
 use crate::kernel::Kind;
-use crate::{archive, bitcode, bundled_object, compressed, nvidia, offload_binary, spirv};
+use crate::{archive, bitcode, bundled_object, compressed, kpack, nvidia, offload_binary, spirv};
 
 /// How a [`Container`] is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub enum Format {
     Sections,
     /// The containers of the new offload driver that one file or section has.
     OffloadBinary,
+    /// One bundle's pieces in kpack archives. They have no offsets.
+    Kpack,
     /// NVIDIA's fat binary.
     Nvidia,
     /// One piece of code by itself.
@@ -66,16 +68,22 @@ pub type Visitor<'a> = dyn FnMut(Container) -> Result<()> + 'a;
 
 /// Visits the containers in the file at `path`. A host's file may have none.
 pub fn file(path: &Path, visit: &mut Visitor) -> Result<()> {
-    data(&Data::open(path)?, path.parent().unwrap_or(path), visit)
+    data(&Data::open(path)?, &folder_of(path), visit)
 }
 
-/// Like [`file()`]. `folder` is where the members of a thin archive are looked for.
+/// The folder from which a file names others, which is that of the file behind any link.
+pub fn folder_of(path: &Path) -> PathBuf {
+    let real = if path.is_symlink() { path.canonicalize().ok() } else { None };
+    real.as_deref().unwrap_or(path).parent().unwrap_or(path).into()
+}
+
+/// Like [`file()`]. `folder` is where kpack archives and the members of a thin archive are looked for.
 pub fn data(file: &Data, folder: &Path, visit: &mut Visitor) -> Result<()> {
     if file.is_empty() {
         return malformed("the file is empty");
     }
     if !archive::is_archive(file) {
-        return match object(file, visit)? {
+        return match object(file, folder, visit)? {
             true => Ok(()),
             false => malformed(
                 "not a fat binary, code object, archive or ELF file, or truncated before that shows",
@@ -87,14 +95,20 @@ pub fn data(file: &Data, folder: &Path, visit: &mut Visitor) -> Result<()> {
         let mut inner = |found: Container| {
             visit(Container { member: Some(member.name.clone()), ..found.moved_by(start) })
         };
-        object(&member.open(folder)?, &mut inner)
+        object(&member.open(folder)?, folder, &mut inner)
             .map_err(|error| error.within(member.name.display()))?;
     }
     Ok(())
 }
 
 /// Whether the format is a known one.
-fn object(file: &Data, visit: &mut Visitor) -> Result<bool> {
+fn object(file: &Data, folder: &Path, visit: &mut Visitor) -> Result<bool> {
+    if file.starts_with(kpack::MAGIC) {
+        return kpack::visit_archive(file, &mut |name, entries| {
+            visit(packed(Some(name.into()), entries))
+        })
+        .map(|()| true);
+    }
     if is_sequence(file) {
         return sequence(file, visit).map(|()| true);
     }
@@ -105,6 +119,13 @@ fn object(file: &Data, visit: &mut Visitor) -> Result<bool> {
         return Ok(file.starts_with(bitcode::MAGIC));
     }
     let elf = Elf::parse(file)?;
+    if let Some(index) = elf.position(kpack::SECTION) {
+        let reference = &elf.sections[index].data;
+        return kpack::visit_referenced(reference, folder, &mut |_, entries| {
+            visit(packed(None, entries))
+        })
+        .map(|()| true);
+    }
     let offset_of = |index: usize| elf.sections[index].header.sh_offset.get(LE);
     let entries: Vec<_> = bundled_object::entries_of(&elf)
         .map(|(index, entry)| (Some(offset_of(index)), entry))
@@ -138,6 +159,11 @@ fn object(file: &Data, visit: &mut Visitor) -> Result<bool> {
         .map_err(|error| error.within(name))?;
     }
     Ok(true)
+}
+
+fn packed(member: Option<PathBuf>, entries: Vec<Entry>) -> Container {
+    let entries = entries.into_iter().map(|entry| (None, entry)).collect();
+    Container { member, format: Format::Kpack, offset: 0, len: 0, entries }
 }
 
 fn bare(id: String, code: &Data) -> Container {
@@ -223,8 +249,9 @@ fn container(data: &Data) -> Result<Container> {
             bundle::read(&unpacked.contents)?.entries.into_iter().map(|(_, entry)| (None, entry));
         (Format::Compressed(unpacked.version, unpacked.method), unpacked.len, entries.collect())
     } else if data.starts_with(offload_binary::MAGIC) {
-        let (len, offset, entry) = offload_binary::read(data)?;
-        (Format::OffloadBinary, len, vec![(Some(offset), entry)])
+        let binary = offload_binary::OffloadBinary::read(data)?;
+        let entries = binary.images.into_iter().map(|image| (Some(image.offset), image.entry));
+        (Format::OffloadBinary, binary.data.len(), entries.collect())
     } else if data.starts_with(nvidia::MAGIC) {
         let (len, entries) = nvidia::read(data)?;
         (Format::Nvidia, len, entries)

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use fatcc_driver::{LEFT_TO_CLANG, Result, Settings};
 use fatcc_engine::Store;
-use fatcc_engine::statistics::{HITS, MISSES, REMOTE};
+use fatcc_engine::statistics::{HITS, MISSES, REMOTE, WITHOUT_SHORTCUT};
 use fatcc_snapshot::{Registry, Resident};
 
 use crate::report::size;
@@ -44,7 +44,7 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
             let stats = serde_json::json!({
                 "folder": store.root().to_string_lossy(), "files": files, "bytes": bytes, "limit": store.limit(),
                 "hits": group(HITS), "misses": group(MISSES), "left_to_clang": group(LEFT_TO_CLANG), "remote": group(REMOTE),
-                "snapshots": registry.residents(),
+                "without_shortcut": group(WITHOUT_SHORTCUT), "snapshots": registry.residents(),
             });
             writeln!(out, "{stats:#}")?;
         }
@@ -71,8 +71,9 @@ pub fn summary(residents: &[Resident], settings: &Settings) -> String {
 
 fn print_counters(store: &Store, out: &mut impl Write) -> Result<()> {
     let counters = store.counters()?;
-    let [hits, misses, remote, declined] = [HITS, MISSES, REMOTE, LEFT_TO_CLANG]
-        .map(|group| counters.get(group).cloned().unwrap_or_default());
+    let [hits, misses, remote, slower, declined] =
+        [HITS, MISSES, REMOTE, WITHOUT_SHORTCUT, LEFT_TO_CLANG]
+            .map(|group| counters.get(group).cloned().unwrap_or_default());
     writeln!(out, "\n{:20}{:>10}{:>10}", "", "Hits", "Misses")?;
     for kind in hits
         .keys()
@@ -88,7 +89,9 @@ fn print_counters(store: &Store, out: &mut impl Write) -> Result<()> {
             misses.get(kind).unwrap_or(&0)
         )?;
     }
-    for (heading, counts) in [("Remote", remote), ("Left to clang", declined)] {
+    for (heading, counts) in
+        [("Remote", remote), ("Without a shortcut", slower), ("Left to clang", declined)]
+    {
         if !counts.is_empty() {
             writeln!(out, "\n{heading}")?;
         }

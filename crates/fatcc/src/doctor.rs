@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use anstyle::{AnsiColor, Style};
 use fatcc_driver::{
-    Error, Installation, Platform, Result, Settings, installed_gpus, installed_nvidia_gpus,
-    variable,
+    Error, Installation, NEWEST_TESTED, Platform, Result, Settings, installed_gpus,
+    installed_nvidia_gpus, variable,
 };
 use fatcc_snapshot::Registry;
 
@@ -64,6 +65,7 @@ pub fn run(settings: &Settings) -> Result<()> {
             "test kernel",
             test_kernel(platform, platform == Platform::Amd || has_nvidia_hip),
         )?;
+        report.line("shortcuts", shortcuts(platform))?;
     }
     if report.problems == 0 { Ok(()) } else { Err(Error::Reported(1)) }
 }
@@ -72,9 +74,14 @@ fn toolchain(report: &mut Report, found: &Installation) -> Result<()> {
     let shown = |path: Option<&Path>, remedy: String| {
         path.map(|path| path.display().to_string()).ok_or_else(|| Error::user("not found", remedy))
     };
+    let untested = if found.clang_version > NEWEST_TESTED {
+        ", newer than any that fatcc is tested with"
+    } else {
+        ""
+    };
     report.line(
         "clang",
-        Ok(format!("{} (version {})", found.clang.display(), found.clang_version)),
+        Ok(format!("{} (version {}{untested})", found.clang.display(), found.clang_version)),
     )?;
     if let Some(toolkit) = &found.toolkit {
         report
@@ -141,6 +148,47 @@ fn snapshots(settings: &Settings) -> String {
     }
 }
 
+fn own_command(platform: Platform) -> Command {
+    let has_targets = platform == Platform::Nvidia
+        || !installed_gpus().is_empty()
+        || variable("HCC_AMDGPU_TARGET").is_some();
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("fatcc").args((!has_targets).then_some("--offload-arch=gfx906"));
+    command
+}
+
+/// Compiles a file with a cache of its own, and says what kept fatcc from its quickest way.
+fn shortcuts(platform: Platform) -> Result<String> {
+    let folder = fatcc_engine::Temporary::folder_in(&std::env::temp_dir())?;
+    let source = folder.path().join("empty.hip");
+    std::fs::write(&source, "")?;
+    let mut command = own_command(platform);
+    command
+        .args(["-nogpuinc", "-c", "-o", "/dev/null"])
+        .arg(source)
+        .env("FATCC_CACHE_DIR", folder.path());
+    let variables = [
+        ("FATCC_EXPLAIN", "1"),
+        ("FATCC_CACHE", "1"),
+        ("FATCC_SNAPSHOTS", "1"),
+        ("FATCC_REMOTE", ""),
+    ];
+    let finished = command.envs(variables).output()?;
+    let said = String::from_utf8_lossy(&finished.stderr);
+    let obstacles = [
+        ("left to clang: ", "none"),
+        ("as a plain process: ", "only parallel passes"),
+        ("pass: not stored: ", "no cache"),
+        ("from the text: ", "all but snapshots"),
+    ];
+    let first = obstacles.iter().find_map(|(sign, left)| {
+        Some(format!("{left}: {}", said.split_once(sign)?.1.lines().next()?))
+    });
+    Ok(first.unwrap_or_else(|| {
+        if finished.status.success() { "all apply" } else { "unknown: nothing compiles" }.into()
+    }))
+}
+
 /// Builds a program as a user would, and without the cache, which could hide a broken tool.
 fn test_kernel(platform: Platform, with_hip: bool) -> Result<String> {
     let folder = fatcc_engine::Temporary::folder_in(&std::env::temp_dir())?;
@@ -149,16 +197,12 @@ fn test_kernel(platform: Platform, with_hip: bool) -> Result<String> {
         &source,
         [if with_hip { "#include <hip/hip_runtime.h>\n" } else { "" }, KERNEL].concat(),
     )?;
-    let has_targets = platform == Platform::Nvidia
-        || !installed_gpus().is_empty()
-        || variable("HCC_AMDGPU_TARGET").is_some();
-    let mut command = Command::new(std::env::current_exe()?);
-    command
-        .args((!has_targets).then_some("--offload-arch=gfx906"))
+    let finished = own_command(platform)
         .arg(&source)
         .arg("-o")
-        .arg(source.with_extension(""));
-    let finished = command.env("FATCC_CACHE", "0").output()?;
+        .arg(source.with_extension(""))
+        .env("FATCC_CACHE", "0")
+        .output()?;
     if finished.status.success() {
         return Ok("compiles and links".into());
     }

@@ -19,7 +19,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use fatcc_driver::{Error, Launch, Persona, Result, Settings, compile, variable};
+use fatcc_driver::{
+    DEVICE_LINKER, Error, Launch, Persona, Result, Settings, compile, relay_device_link, variable,
+};
 use fatcc_engine::{Server, SlotPool};
 use fatcc_remote::{Client, Config, Invalid};
 
@@ -96,7 +98,11 @@ fn main() -> ExitCode {
     fatcc_engine::limits::allow_many_open_files();
     let mut args = std::env::args_os();
     let name = PathBuf::from(args.next().unwrap_or_default());
-    match run(name.file_name().unwrap_or_default(), args.collect(), pool) {
+    let result = match name.ends_with(DEVICE_LINKER) {
+        true => relay_device_link(&name, args.collect()),
+        false => run(name.file_name().unwrap_or_default(), args.collect(), pool),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             report::error(&error);

@@ -160,10 +160,7 @@ impl Cc1 {
 
     /// The first option with this effect.
     pub fn causing(&self, effect: Effect) -> Option<&Cc1Option> {
-        // It is CUDA's default, and there changes only relocatable code, which is left to clang.
-        let is_idle =
-            |option: &Cc1Option| self.language == "cuda" && option.name == "--offload-new-driver";
-        self.options.iter().find(|option| option.effects.contains(&effect) && !is_idle(option))
+        self.options.iter().find(|option| option.effects.contains(&effect))
     }
 
     /// An option that fatcc cannot follow.
@@ -188,6 +185,26 @@ impl Cc1 {
     pub fn release(&self) -> Option<u32> {
         let resources = Path::new(self.find("-resource-dir")?.value()).file_name()?.to_str()?;
         resources.split('.').next()?.parse().ok()
+    }
+
+    /// The GPU or CPU. After release 23, a GPU's name is part of the triple, as in `amdgpu9.0a-amd-amdhsa`.
+    pub fn processor(&self) -> Option<String> {
+        let in_triple = || {
+            let version = self
+                .find("-triple")?
+                .value()
+                .to_str()?
+                .strip_prefix("amdgpu")?
+                .split('-')
+                .next()?;
+            Some(match version.split_once('.') {
+                Some((major, rest)) if rest.len() == 2 => format!("gfx{major}{rest}"),
+                _ => format!("gfx{}-generic", version.replace('.', "-")),
+            })
+        };
+        self.find("-target-cpu")
+            .map(|option| option.value().to_string_lossy().into())
+            .or_else(in_triple)
     }
 
     pub fn is_device(&self) -> bool {

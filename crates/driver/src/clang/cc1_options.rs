@@ -65,7 +65,7 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
     (ForcedInclude, &[], &["-include", "-imacros"]),
     (Library, &[], &["-mlink-builtin-bitcode", "-mlink-bitcode-file"]),
     (HipOnly, &[], &["--gpu-max-threads-per-block*", "-fgpu-allow-device-init"]),
-    (FatBinary, &[], &["-fcuda-include-gpubinary"]),
+    (FatBinary, &[], &["-fcuda-include-gpubinary", "-fembed-offload-object=*"]),
     (UnitName, &[], &[
         "-main-file-name", "-cuid=*", "-fdebug-compilation-dir*", "-fcoverage-compilation-dir*",
         "-dwarf-debug-flags", "-record-command-line", "-object-file-name*", "-dumpdir",
@@ -88,7 +88,7 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
     ]),
     (Other, &[Instruments, BackEndNeedsSource, NeedsRealFatBinary], &[
         "-fsanitize*", "-fprofile*", "-fmemory-profile*", "-fcoverage-mapping", "-fembed-*", "-fxray*",
-        "-fopenmp-targets*", "--hipstdpar*", "--offload-new-driver", "-ffat-lto-objects",
+        "-fopenmp-targets*", "--hipstdpar*",  "-ffat-lto-objects",
     ]),
     (Other, &[Instruments, BackEndNeedsSource], &["-fopenmp*"]),
     (Other, &[NeedsRealFatBinary], &["-mcmodel*", "-mlarge-data-threshold*"]),

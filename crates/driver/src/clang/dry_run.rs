@@ -1,13 +1,14 @@
 //! Asks clang's driver what it would run, and remembers the answer.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fatcc_engine::{
-    Action, Environment, Executor, Inputs, Key, Outcome, Process, Reach, Recorder, Role, Tools,
-    Unrecordable, Work, decode, encode, identify,
+    Action, Environment, Executor, Inputs, Key, Outcome, Plainly, Process, Reach, Recipe, Recorder,
+    Role, Tools, Unrecordable, Work, decode, encode, identify,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,8 @@ use serde::{Deserialize, Serialize};
 use super::action;
 use super::cc1::Cc1;
 use super::cc1_options::{Class, SearchKind};
-use super::listing::Listing;
+use super::listing::{ListedCommand, Listing};
+use super::wrapper;
 use crate::args::response;
 use crate::bytes::{Word, contains, os, words};
 use crate::error::{Error, Result};
@@ -37,6 +39,23 @@ pub(crate) fn dry_run(
 ) -> Result<Option<Listing>> {
     let outcome = executor.run(&question("clang", clang, args)?)?;
     Ok(accepted(&outcome))
+}
+
+/// Like [`dry_run`], with the commands of the linker wrapper in its place where those can be told.
+pub(crate) fn dry_run_through_wrapper(
+    executor: &Executor,
+    clang: &Compiler,
+    args: &[OsString],
+) -> Result<Option<Listing>> {
+    let found = RefCell::new(None);
+    let ask = |work: &Work| {
+        let mut listing = accepted(&Plainly.make(work)?);
+        listing.iter_mut().try_for_each(|listing| wrapper::look_inside(work, listing))?;
+        found.replace(listing);
+        Ok(Outcome::default())
+    };
+    executor.run_by(&question("clang", clang, args)?, &ask)?;
+    Ok(found.take())
 }
 
 /// Like [`dry_run`], followed by `interpret`, but only if the cache does not have the result.
@@ -64,10 +83,15 @@ pub(crate) fn planned_as<T: Serialize + DeserializeOwned>(
     action.facts.push(Key::new(std::any::type_name::<T>()).finish());
     let ask = |work: &Work| {
         // With -v the driver also says where it looked. It passes the option on, which is undone.
-        let args_now = [words!["-###", "-v"], real_args()?].concat();
-        let asked = work
-            .outcome(work.run(Process { args: args_now, ..work.process(&action.commands[0]) })?)?;
-        let Some(mut listing) = accepted(&asked) else {
+        let real_args = real_args()?;
+        let ask = |first: Vec<OsString>| {
+            let process = Process {
+                args: [first, real_args.clone()].concat(),
+                ..work.process(&action.commands[0])
+            };
+            io::Result::Ok(accepted(&work.outcome(work.run(process)?)?))
+        };
+        let Some(mut listing) = ask(words!["-###", "-v"])? else {
             return Ok(Outcome::failed());
         };
         for command in &mut listing.commands {
@@ -75,6 +99,11 @@ pub(crate) fn planned_as<T: Serialize + DeserializeOwned>(
                 command.args.remove(index);
             }
         }
+        // The linker wrapper gets it in several other spellings.
+        if listing.commands.iter().any(ListedCommand::is_wrapper) {
+            listing.commands = ask(words!["-###"])?.unwrap_or_default().commands;
+        }
+        wrapper::look_inside(work, &mut listing)?;
         let (tools, discovered) = tools_and_inputs(work, clang, args, &listing);
         let answer = encode(&Planned { plan: interpret(&listing), tools })?;
         Ok(Outcome::answering(answer).depending_on(discovered))
@@ -180,6 +209,7 @@ fn what_was_consulted(
     let parent = |path: &Path| path.parent().map(Path::to_owned);
     let mut places: Vec<PathBuf> =
         vec![clang.path.clone(), clang.resource_folder.join("share"), "/opt/rh".into()];
+    places.extend(listing.consulted.iter().cloned());
     places.extend(parent(&clang.path).into_iter().chain(listing.facts("InstalledDir").cloned()));
     for label in ["System configuration file directory", "User configuration file directory"] {
         places.extend(listing.facts(label).cloned());

@@ -12,6 +12,8 @@ pub(crate) struct Listing {
     pub commands: Vec<ListedCommand>,
     /// The driver's own warnings and errors.
     pub messages: Vec<u8>,
+    /// Programs that had a say in the commands, but are not among them.
+    pub consulted: Vec<PathBuf>,
     /// Lines of the form `Label: value`, such as `InstalledDir: /usr/bin`.
     facts: Vec<(String, PathBuf)>,
 }

@@ -4,6 +4,7 @@ mod cc1;
 mod cc1_options;
 mod dry_run;
 mod listing;
+mod wrapper;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -12,7 +13,9 @@ use fatcc_engine::{Action, Arg, Command, Environment};
 
 pub(crate) use self::cc1::{Cc1, Cc1Option};
 pub(crate) use self::cc1_options::{Class, Effect, SearchKind, matches_pattern};
-pub(crate) use self::dry_run::{Planned, dry_run, planned, planned_as, refusal};
+pub(crate) use self::dry_run::{
+    Planned, dry_run, dry_run_through_wrapper, planned, planned_as, refusal,
+};
 pub(crate) use self::listing::{ListedCommand, Listing, quote};
 use crate::bytes::words;
 
@@ -47,4 +50,10 @@ pub(crate) fn tool_environment() -> Environment {
     // LLVM's tools spend a sixth of their time on page faults, which huge pages save.
     Environment::minimal()
         .with("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000")
+}
+
+/// Has the bundler write format 2, which more releases of ROCm read, unless the user has chosen one.
+pub(crate) fn with_old_compression(environment: Environment) -> Environment {
+    const VARIABLE: &str = "COMPRESSED_BUNDLE_FORMAT_VERSION";
+    if std::env::var_os(VARIABLE).is_some() { environment } else { environment.with(VARIABLE, "2") }
 }

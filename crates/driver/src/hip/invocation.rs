@@ -246,10 +246,7 @@ impl<'a> Invocation<'a> {
         command: &ListedCommand,
         stdin: Option<&Path>,
     ) -> Result<()> {
-        let mut environment = Environment::inherited();
-        if std::env::var_os("COMPRESSED_BUNDLE_FORMAT_VERSION").is_none() {
-            environment = environment.with("COMPRESSED_BUNDLE_FORMAT_VERSION", "2");
-        }
+        let mut environment = clang::with_old_compression(Environment::inherited());
         // clang's link of relocatable CUDA code looks for nvlink on PATH.
         if let Some(toolkit) = &self.toolchain.toolkit {
             let rest = std::env::var_os("PATH").unwrap_or_default();
@@ -259,6 +256,7 @@ impl<'a> Invocation<'a> {
         environment = environment.with(crate::toolchain::STARTED_BY_FATCC, "1");
         let action = Action {
             environment,
+            only_waits: command.is_wrapper(),
             ..clang::action(name, "driver", &command.program, command.args.clone())
         };
         let attached = |work: &Work| {

@@ -13,8 +13,10 @@ mod link;
 mod package;
 mod source;
 mod template;
+mod tool_job;
 mod verify;
 
 pub(crate) use self::assemble::link_code;
 pub use self::assemble::{Assembly, Form, assemble};
 pub use self::command::compile;
+pub use self::link::wrapped::{DEVICE_LINKER, relay_device_link};

@@ -4,17 +4,15 @@ use std::io;
 use std::sync::OnceLock;
 
 use fatbin::{Data, bundle, bundled_object, compressed, host_object};
-use fatcc_engine::{
-    Action, ActionInput, Artifact, Command, Executor, Label, Lane, Reach, Tools, Turn, side_by_side,
-};
+use fatcc_engine::{Artifact, Command, Executor, Lane, Tools, Turn, side_by_side};
 
-use crate::clang;
+use super::tool_job::ToolJob;
+use crate::bytes::contains;
 use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
-use crate::pass::{PassJob, Passes, output_of};
+use crate::pass::{PassJob, Passes};
 use crate::plan::{BundleEntry, FatBinary, Graph, Node, NodeId, Pass, Tool};
-use crate::scratch::action_input;
 
 const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
 
@@ -82,7 +80,7 @@ impl Packager<'_> {
 }
 
 impl Package {
-    fn of(contents: Result<Data>) -> Self {
+    pub fn of(contents: Result<Data>) -> Self {
         Self { messages: Vec::new(), contents, dependencies: Vec::new() }
     }
 }
@@ -117,7 +115,7 @@ impl Progress<'_> {
                     FatBinary::Placeholder => Some(PLACEHOLDER.to_vec().into()),
                     FatBinary::Of(node) => Some(self.contents(node)?),
                 };
-                return self.compile(id, pass, embedded);
+                return self.compile(id, PassJob { fat_binary: embedded, ..self.job(pass) });
             }
             Node::Tool { tool, command, inputs } => {
                 return self.run_tool(id, *tool, command, inputs);
@@ -136,7 +134,11 @@ impl Progress<'_> {
                 match (object, graph.pass_behind(host)) {
                     // The host turns out to need the real fat binary.
                     (Err(fatbin::Error::Unsupported(_)), Some(pass)) => {
-                        self.compile(host, pass, Some(fat_binary))?.contents?
+                        self.compile(
+                            host,
+                            PassJob { fat_binary: Some(fat_binary), ..self.job(pass) },
+                        )?
+                        .contents?
                     }
                     (object, _) => object?,
                 }
@@ -153,9 +155,13 @@ impl Progress<'_> {
         entries.iter().map(fill).collect()
     }
 
-    fn compile(&self, id: NodeId, pass: &Pass, fat_binary: Option<Data>) -> Result<Package> {
-        let &Packager { executor, passes, tools, stdin, wants_dependencies, .. } = self.packager;
-        let job = PassJob { stdin, fat_binary, wants_dependencies, ..PassJob::new(pass, tools) };
+    fn job<'p>(&'p self, pass: &'p Pass) -> PassJob<'p> {
+        let &Packager { tools, stdin, wants_dependencies, .. } = self.packager;
+        PassJob { stdin, wants_dependencies, ..PassJob::new(pass, tools) }
+    }
+
+    fn compile(&self, id: NodeId, job: PassJob) -> Result<Package> {
+        let Packager { executor, passes, .. } = self.packager;
         let result =
             passes.compile(&Lane::in_turn(executor, &self.turns[self.passes_before(id)]), &job)?;
         Ok(Package {
@@ -172,30 +178,18 @@ impl Progress<'_> {
         command: &Command,
         inputs: &[NodeId],
     ) -> Result<Package> {
-        let Packager { executor, graph, tools, .. } = self.packager;
-        let pass = graph.pass_behind(id).ok_or(io::Error::other("a tool has no input"))?;
-        let subject = match tool {
-            Tool::Fatbinary => pass.cc1.input().display().to_string(),
-            _ => format!("{} [{}]", pass.cc1.input().display(), pass.name),
-        };
-        let input = |&node: &NodeId| -> Result<ActionInput> {
-            Ok(action_input("<PTX>", &self.contents(node)?)?)
-        };
-        let action = Action {
-            label: Label { subject, kind: tool.name() },
-            commands: vec![command.clone()],
-            environment: clang::tool_environment(),
-            tools: (*tools).clone(),
-            inputs: inputs.iter().map(input).collect::<Result<_>>()?,
-            reach: Reach::Shared,
-            ..Action::default()
-        };
-        let outcome = executor.run(&action)?;
-        let contents = output_of(&action.label, &outcome);
-        Ok(Package {
-            messages: [outcome.printed.messages, outcome.printed.answer].concat(),
-            ..Package::of(contents)
-        })
+        let pass =
+            self.packager.graph.pass_behind(id).ok_or(io::Error::other("a tool has no input"))?;
+        let job = ToolJob { packager: self.packager, tool, command, pass };
+        let package =
+            job.run(inputs.iter().map(|&node| self.contents(node)).collect::<Result<_>>()?)?;
+        // lld prints clang's own number for the place of some inline assembly.
+        if pass.feeds_lld && contains(&package.messages, " at line ") {
+            let exact =
+                self.compile(inputs[0], PassJob { needs_positions: true, ..self.job(pass) })?;
+            return job.run(vec![exact.contents?]);
+        }
+        Ok(package)
     }
 }
 

@@ -1,9 +1,7 @@
 //! From a pass's bitcode to its result. That is known by the bitcode, so an edit that leaves the
 //! code as it was skips this, the longer half of the pass.
 
-use fatcc_engine::{
-    Action, ActionInput, Artifact, Digest, FileId, Key, Label, Reach, RemoteMode, Work,
-};
+use fatcc_engine::{Action, ActionInput, Artifact, Digest, FileId, Key, Label, Reach, Work};
 
 use super::job::PassJob;
 use crate::bytes::{Word, words};
@@ -17,8 +15,6 @@ pub(super) fn action(
     named_files: Vec<Digest>,
 ) -> std::io::Result<Action> {
     let pass = work.action;
-    let has_workers =
-        work.lane.executor.remote().is_some_and(|remote| remote.mode() == RemoteMode::Execute);
     // A worker has not seen the source's pragmas, so it must show every warning that LLVM raises.
     let sets_warnings = |option: &Cc1Option| option.name.begins("-W") || option.name == "-w";
     let warnings = job.pass.cc1.options.iter().filter(|option| sets_warnings(option));
@@ -34,7 +30,7 @@ pub(super) fn action(
                 | Class::HipOnly
         )
     });
-    let bitcode_suffices = has_workers
+    let bitcode_suffices = work.lane.executor.has_workers()
         && cc1.is_device()
         && cc1.causing(Effect::BackEndNeedsSource).is_none()
         && cc1.named_files().is_empty()

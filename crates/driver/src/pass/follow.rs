@@ -141,7 +141,7 @@ impl Follower<'_> {
         // The optimiser mixes the device library's assembly in, so the checkpoint tells more exactly.
         let is_first_ir =
             path == bitcode || bitcode.metadata().map_or(true, |status| status.len() == 0);
-        if self.forked.job.pass.cc1.writes_ir()
+        if self.forked.job.needs_positions
             && is_first_ir
             && fatbin::bitcode::has_source_positions(&output)
         {

@@ -11,7 +11,7 @@ use fatcc_snapshot::{Access, Checkpoint, LIBRARY_PATH, Launcher, NoFork, Task};
 use super::files_read::FilesRead;
 use super::follow::Follower;
 use super::job::PassJob;
-use super::mishap::Mishap;
+use super::mishap::{Mishap, note_long_way};
 use crate::bytes::{Word, joined};
 use crate::headers::{Scans, SearchPath, read_stamped};
 use crate::prefix::{self, SourcePass};
@@ -33,14 +33,12 @@ impl Forked<'_> {
         if after_headers
             && cc1.is_gpu_source()
             && job.stdin.is_none()
-            && !(cc1.writes_ir() && Mishap::ShowsPositions.has_happened(work))
+            && !(job.needs_positions && Mishap::ShowsPositions.has_happened(work))
         {
             match self.after_prefix() {
-                Err(why) if !work.lane.turn.is_cancelled() => work
-                    .lane
-                    .executor
-                    .journal
-                    .explain(&work.action.label, format_args!("from the text: {why}")),
+                Err(why) if !work.lane.turn.is_cancelled() => {
+                    note_long_way(work, "from the text", why)
+                }
                 compiled => return compiled,
             }
         }
@@ -73,6 +71,7 @@ impl Forked<'_> {
             virtual_files: &others,
             source_stamp,
             fat_binary: fat_binary.as_deref(),
+            embedding: job.pass.embedding,
             plugin_version: self.plugin_version(),
         };
         let with_output = || {

@@ -7,7 +7,7 @@ use fatbin::Data;
 use fatcc_engine::{Action, ActionInput, Artifact, FileId, Key, Label, Reach, Tools};
 
 use super::virtual_files::VirtualFile;
-use crate::bytes::words;
+
 use crate::clang;
 use crate::plan::Pass;
 use crate::scratch::action_input;
@@ -21,6 +21,8 @@ pub(crate) struct PassJob<'a> {
     pub fat_binary: Option<Data>,
     pub virtual_files: &'a [VirtualFile],
     pub wants_dependencies: bool,
+    /// Whether its result must have clang's own numbers for places in the source, as IR shows them.
+    pub needs_positions: bool,
 }
 
 impl<'a> PassJob<'a> {
@@ -32,6 +34,7 @@ impl<'a> PassJob<'a> {
             fat_binary: None,
             virtual_files: &[],
             wants_dependencies: false,
+            needs_positions: pass.cc1.writes_ir() && !pass.feeds_lld,
         }
     }
 
@@ -65,24 +68,25 @@ impl<'a> PassJob<'a> {
             inputs.push(ActionInput::of_artifact("<stdin>", copy));
         }
         if let Some(fat_binary) = &self.fat_binary {
-            command.args.extend(words!["-fcuda-include-gpubinary"].into_iter().map(Into::into));
-            command.args.push(FileId::Input(inputs.len()).into());
+            command.args.extend(self.pass.embedding.option(FileId::Input(inputs.len()).into()));
             inputs.push(action_input("fatbin", fat_binary)?);
         }
         let mut facts: Vec<_> = self.virtual_files.iter().map(VirtualFile::digest).collect();
         if cc1.has("-fdiagnostics-absolute-paths") {
             facts.push(Key::new("folder").text(std::env::current_dir()?).finish());
         }
-        let stem = cc1.input().file_stem().unwrap_or_default();
+        facts.extend(self.needs_positions.then(|| Key::new("positions").finish()));
+
         Ok(Action {
             label: Label { subject: format!("{} [{name}]", cc1.input().display()), kind: "pass" },
             commands: [command].into_iter().chain(link.clone()).collect(),
             environment: clang::tool_environment(),
             tools: self.tools.clone(),
             inputs,
-            intermediates: vec![format!("{}-{name}.o", stem.display())],
+            intermediates: vec![self.pass.object_name()],
             facts,
             reach: Reach::Shared,
+            only_waits: false,
         })
     }
 }

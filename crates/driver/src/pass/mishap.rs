@@ -1,6 +1,6 @@
 //! What has gone wrong with a fork before, and would again.
 
-use fatcc_engine::{Digest, Entry, Key, Work};
+use fatcc_engine::{Digest, Entry, Key, Work, statistics};
 use fatcc_snapshot::NoFork;
 
 #[derive(Clone, Copy)]
@@ -30,4 +30,11 @@ impl Mishap {
             Self::ShowsPositions => Key::new("shows positions").digest(work.action.key()).finish(),
         }
     }
+}
+
+/// Explains and counts that a pass is compiled in this slower way.
+pub(super) fn note_long_way(work: &Work, way: &str, why: impl std::fmt::Display) {
+    let journal = &work.lane.executor.journal;
+    journal.count(statistics::WITHOUT_SHORTCUT, &format!("compiled {way}"));
+    journal.explain(&work.action.label, format_args!("{way}: {why}"));
 }

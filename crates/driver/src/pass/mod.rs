@@ -5,9 +5,11 @@ mod files_read;
 mod follow;
 mod forked;
 mod job;
+mod lld;
 mod mishap;
 mod portable;
 mod recipe;
+mod untested;
 mod virtual_files;
 
 use std::io;
@@ -19,6 +21,7 @@ use fatcc_snapshot::{Event, Launcher, Lifetime, Registry, Task};
 
 use self::files_read::FilesRead;
 pub(crate) use self::job::PassJob;
+pub(crate) use self::lld::Piece;
 use self::recipe::PassRecipe;
 pub(crate) use self::virtual_files::{VirtualFile, overlay_options};
 use crate::clang::Cc1;
@@ -62,6 +65,7 @@ impl Passes {
     /// Runs `process`, which is `cc1` or close to it and writes no file. The outcome says what it has read.
     pub fn run_observed(&self, work: &Work, cc1: &Cc1, process: Process) -> io::Result<Outcome> {
         let observe = |launcher: &Launcher| {
+            untested::check(work, launcher, cc1).ok()?;
             let mut task = Task::new().ok()?;
             task.request.reports_accesses = true;
             let mut fork = launcher.fork_tool(work, &process, task).ok()?;

@@ -10,7 +10,9 @@ use fatcc_snapshot::{Launcher, NoFork};
 use super::files_read::FilesRead;
 use super::forked::Forked;
 use super::job::PassJob;
+use super::mishap::note_long_way;
 use super::portable::PortablePass;
+use super::untested;
 use super::virtual_files;
 use crate::headers::{Dependency, Reading, Scans, SearchPath};
 use crate::{clang, depfile};
@@ -29,6 +31,7 @@ impl Recipe for PassRecipe<'_> {
     fn make(&self, work: &Work) -> io::Result<Outcome> {
         let (job, search) = (self.job, SearchPath::of(&self.job.pass.cc1));
         let forked = (self.launcher)().map(|launcher| {
+            untested::check(work, launcher, &job.pass.cc1)?;
             Forked { job, work, launcher, scans: self.scans, search: &search }
                 .compile(self.forks_after_headers)
         });
@@ -37,10 +40,7 @@ impl Recipe for PassRecipe<'_> {
             Some(Err(NoFork::Refused(why) | NoFork::Lost(why)))
                 if !work.lane.turn.is_cancelled() =>
             {
-                work.lane
-                    .executor
-                    .journal
-                    .explain(&work.action.label, format_args!("as a plain process: {why}"));
+                note_long_way(work, "as a plain process", why);
                 self.plainly(work, &search)?
             }
             _ => self.plainly(work, &search)?,

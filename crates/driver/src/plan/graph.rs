@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 
-use fatcc_engine::Command;
+use fatcc_engine::{Arg, Command};
 use serde::{Deserialize, Serialize};
 
+use crate::bytes::joined;
 use crate::clang::Cc1;
 
 /// A position in [`Graph::nodes`].
@@ -49,6 +50,10 @@ pub(crate) enum Tool {
     Lld,
     Ptxas,
     Fatbinary,
+    /// Puts bitcode into the container that a relocatable host object embeds.
+    Packager,
+    /// Links the device code that a host object embeds, as clang 21 does for each source.
+    Wrapper,
 }
 
 /// One run of clang over the source.
@@ -59,8 +64,34 @@ pub(crate) struct Pass {
     /// Without its output, colour and fat binary.
     pub cc1: Cc1,
     pub fat_binary: FatBinary,
+    pub embedding: Embedding,
+    /// Its result is bitcode that only lld gets to see.
+    pub feeds_lld: bool,
     /// Finishes what clang has left in the first intermediate file, as lld does.
     pub link: Option<Command>,
+}
+
+/// How a pass embeds device code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Embedding {
+    ForRuntime,
+    ForLink,
+}
+
+impl Embedding {
+    /// The option that names `file`.
+    pub fn option(self, file: Arg) -> Vec<Arg> {
+        match self {
+            Self::ForRuntime => vec![OsString::from("-fcuda-include-gpubinary").into(), file],
+            Self::ForLink => {
+                vec![Arg { text: joined("-fembed-offload-object=", file.text), ..file }]
+            }
+        }
+    }
+
+    pub fn words(self, path: impl Into<OsString>) -> Vec<OsString> {
+        self.option(path.into().into()).into_iter().map(|arg| arg.text).collect()
+    }
 }
 
 /// What a pass embeds.
@@ -84,7 +115,16 @@ impl Tool {
             Self::Lld => "lld",
             Self::Ptxas => "ptxas",
             Self::Fatbinary => "fatbinary",
+            Self::Packager => "packager",
+            Self::Wrapper => "linker wrapper",
         }
+    }
+}
+
+impl Pass {
+    /// What messages call its result.
+    pub fn object_name(&self) -> String {
+        format!("{}-{}.o", self.cc1.input().file_stem().unwrap_or_default().display(), self.name)
     }
 }
 

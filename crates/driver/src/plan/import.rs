@@ -5,8 +5,8 @@ use std::ffi::{OsStr, OsString};
 use fatbin::EntryId;
 
 use super::Declined;
-use super::graph::{BundleEntry, FatBinary, Graph, Node, NodeId, Pass, Tool};
-use super::tool::{lld_is_self_contained, nvidias_is_self_contained, with_slots};
+use super::graph::{BundleEntry, Embedding, FatBinary, Graph, Node, NodeId, Pass, Tool};
+use super::tool::{around_file, lld_is_self_contained, nvidias_is_self_contained, with_slots};
 use crate::bytes::Word;
 use crate::clang::{Cc1, Class, ListedCommand, Listing};
 
@@ -26,9 +26,11 @@ pub(super) fn import(listing: &Listing, clang_version: u32) -> Result<Graph, Dec
             None if name.begins("clang-offload-bundler") => {
                 importer.bundle(command, clang_version).ok_or_else(unfamiliar)?
             }
-            None if name.begins("lld") || name.begins("ld.lld") => {
-                importer.tool(Tool::Lld, command)?
+            None if command.is_packager() => importer.tool(Tool::Packager, command)?,
+            None if command.is_wrapper() && command.args.iter().any(|arg| arg == "-r") => {
+                importer.tool(Tool::Wrapper, command)?
             }
+            None if command.is_lld() => importer.tool(Tool::Lld, command)?,
             None if name == "ptxas" => importer.tool(Tool::Ptxas, command)?,
             None if name == "fatbinary" => importer.tool(Tool::Fatbinary, command)?,
             None => return Err(unfamiliar()),
@@ -63,14 +65,32 @@ impl Importer {
             return Err(unfamiliar());
         }
         let output = cc1.of_class(Class::Output).last().ok_or_else(unfamiliar)?.value().into();
-        let fat_binary = match cc1.of_class(Class::FatBinary).last() {
-            Some(option) => FatBinary::Of(self.writer_of(option.value()).ok_or_else(unfamiliar)?),
-            None => FatBinary::None,
+        let (fat_binary, embedding) = match cc1.of_class(Class::FatBinary).collect::<Vec<_>>()[..] {
+            [] => (FatBinary::None, Embedding::ForRuntime),
+            [option] => (
+                FatBinary::Of(self.writer_of(option.value()).ok_or_else(unfamiliar)?),
+                if option.name.begins("-fembed") {
+                    Embedding::ForLink
+                } else {
+                    Embedding::ForRuntime
+                },
+            ),
+            _ => return Err(unfamiliar()),
         };
         let cc1 = cc1.without(|option| {
             matches!(option.class, Class::Output | Class::Colour | Class::FatBinary)
         });
-        Ok((Node::Pass(Pass { name: pass_name(&cc1), cc1, fat_binary, link: None }), output))
+        Ok((
+            Node::Pass(Pass {
+                name: pass_name(&cc1),
+                cc1,
+                fat_binary,
+                embedding,
+                feeds_lld: false,
+                link: None,
+            }),
+            output,
+        ))
     }
 
     fn tool(&self, tool: Tool, listed: &ListedCommand) -> Result<(Node, OsString), Declined> {
@@ -78,6 +98,8 @@ impl Importer {
             Tool::Lld => {
                 ("-o", lld_is_self_contained, "an extra input or option for the device link")
             }
+            // All that the wrapper reads is found anew each time.
+            Tool::Packager | Tool::Wrapper => ("-o", |_| true, ""),
             Tool::Ptxas => (
                 "--output-file",
                 nvidias_is_self_contained,
@@ -89,7 +111,7 @@ impl Importer {
         };
         let output = listed.value_after(option).ok_or_else(unfamiliar)?;
         let is_taken =
-            |file: &OsString| listed.args.iter().any(|arg| arg.bytes().ends_with(file.bytes()));
+            |file: &OsString| listed.args.iter().any(|arg| around_file(arg, file).is_some());
         let inputs: Vec<NodeId> =
             (0..self.files.len()).filter(|&node| is_taken(&self.files[node])).collect();
         let files: Vec<&OsStr> = inputs.iter().map(|&node| &*self.files[node]).collect();
@@ -125,10 +147,7 @@ impl Importer {
 
 /// The target ID that a device pass compiles for, or `host`.
 pub(crate) fn pass_name(cc1: &Cc1) -> String {
-    let Some(processor) = cc1.find("-target-cpu").filter(|_| cc1.is_device()) else {
-        return "host".into();
-    };
-    let mut name = processor.value().to_string_lossy().into_owned();
+    let Some(mut name) = cc1.processor().filter(|_| cc1.is_device()) else { return "host".into() };
     for feature in ["sramecc", "xnack"] {
         let features = cc1.options.iter().filter(|option| option.name == "-target-feature");
         if let Some(&[sign]) = features

@@ -9,7 +9,7 @@ mod show;
 mod tests;
 mod tool;
 
-pub(crate) use self::graph::{BundleEntry, FatBinary, Graph, Node, NodeId, Pass, Tool};
+pub(crate) use self::graph::{BundleEntry, Embedding, FatBinary, Graph, Node, NodeId, Pass, Tool};
 pub(crate) use self::import::{pass_name, stored_id};
 pub(crate) use self::tool::{lld_is_self_contained, with_slots};
 use crate::clang::Listing;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use fatcc_engine::{Command, Environment, FileId};
 
 use super::graph::{FatBinary, Graph, Node, NodeId, Tool};
-use crate::bytes::{Word, words};
+use crate::bytes::Word;
 use crate::clang::quote;
 
 impl Graph {
@@ -29,8 +29,7 @@ impl Graph {
                         FatBinary::Placeholder => Some("placeholder".into()),
                         FatBinary::Of(node) => Some(self.file(node)),
                     };
-                    let option =
-                        embedded.iter().flat_map(|file| words!["-fcuda-include-gpubinary", file]);
+                    let option = embedded.iter().flat_map(|file| pass.embedding.words(file));
                     let cc1 = pass.cc1.clone().with(option.collect());
                     text.extend(quote(
                         cc1.program(),
@@ -57,6 +56,7 @@ impl Graph {
             Node::Pass(pass) if pass.link.is_none() => "o",
             Node::Pass(_) | Node::Tool { tool: Tool::Lld, .. } => "co",
             Node::Tool { tool: Tool::Ptxas, .. } => "cubin",
+            Node::Tool { tool: Tool::Wrapper, .. } => "linked.o",
             _ => return "fatbin".into(),
         };
         format!("{}.{extension}", self.pass_behind(node).map_or("", |pass| &pass.name)).into()

@@ -123,3 +123,48 @@ fn what_cannot_be_followed_is_declined_with_its_reason() {
         );
     }
 }
+
+#[test]
+fn the_new_drivers_links_are_jobs_and_the_triple_may_name_the_gpu() {
+    let listing = "\
+clang -cc1 -triple amdgpu9.0a-amd-amdhsa -emit-llvm-bc -flto=full -fcuda-is-device -o /t/a.o -x hip k.hip
+clang -cc1 -triple amdgpu10.3-amd-amdhsa -emit-llvm-bc -flto=full -fcuda-is-device -o /t/b.o -x hip k.hip
+ld.lld -shared -plugin-opt=O3 /t/a.o -o /t/a.img
+ld.lld -shared -plugin-opt=O3 /t/b.o -o /t/b.img
+clang-offload-bundler -type=o -bundle-align=4096 \
+ -targets=host-x86_64-pc-linux-gnu,hip-amdgpu9.0a-amd-amdhsa--gfx90a,hip-amdgpu10.3-amd-amdhsa--gfx10-3-generic \
+ -input=/dev/null -input=/t/a.img -input=/t/b.img -output=/t/k.hipfb
+clang -cc1 -emit-obj --offload-new-driver -fcuda-include-gpubinary /t/k.hipfb -o k.o -x hip k.hip";
+    let expected = "\
+# pass for gfx90a
+ clang -cc1 -triple amdgpu9.0a-amd-amdhsa -emit-llvm-bc -flto=full -fcuda-is-device -o gfx90a.o -x hip k.hip
+# pass for gfx10-3-generic
+ clang -cc1 -triple amdgpu10.3-amd-amdhsa -emit-llvm-bc -flto=full -fcuda-is-device -o gfx10-3-generic.o -x hip k.hip
+ ld.lld -shared -plugin-opt=O3 gfx90a.o -o gfx90a.co
+ ld.lld -shared -plugin-opt=O3 gfx10-3-generic.o -o gfx10-3-generic.co
+# fatcc bundles host-x86_64-pc-linux-gnu-,hip-amdgpu9.0a-amd-amdhsa--gfx90a,hip-amdgpu10.3-amd-amdhsa--gfx10-3-generic
+# pass for host
+ clang -cc1 -emit-obj --offload-new-driver -fcuda-include-gpubinary placeholder -o host.o -x hip k.hip
+# fatcc puts the fat binary in place of the placeholder
+# fatcc writes k.o
+";
+    assert_eq!(shown(listing, 24).unwrap(), expected);
+}
+
+#[test]
+fn the_new_drivers_relocatable_code_is_packaged_and_embedded_late() {
+    let listing = "\
+clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -o /t/a.o -x hip k.hip
+llvm-offload-binary -o /t/k.out --image=file=/t/a.o,arch=gfx942,kind=hip
+clang -cc1 -emit-obj -fembed-offload-object=/t/k.out -o k.o -x hip k.hip";
+    let expected = "\
+# pass for gfx942
+ clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -o gfx942.o -x hip k.hip
+ llvm-offload-binary -o fatbin --image=file=gfx942.o,arch=gfx942,kind=hip
+# pass for host
+ clang -cc1 -emit-obj -fembed-offload-object=placeholder -o host.o -x hip k.hip
+# fatcc puts the fat binary in place of the placeholder
+# fatcc writes k.o
+";
+    assert_eq!(shown(listing, 23).unwrap(), expected);
+}

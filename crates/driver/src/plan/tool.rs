@@ -7,13 +7,21 @@ use fatcc_engine::{Arg, Command, FileId};
 use crate::bytes::{Word, contains, os};
 use crate::clang::{self, ListedCommand};
 
-/// `listed`, with slots for these files wherever an argument ends in one.
+/// The texts before and after `file` in an argument that names it, as `--image=file=FILE,arch=gfx90a` does.
+pub(super) fn around_file<'a>(arg: &'a OsStr, file: &OsStr) -> Option<(&'a OsStr, &'a OsStr)> {
+    let start = memchr::memmem::rfind(arg.bytes(), file.bytes())?;
+    let (before, after) = (&arg.bytes()[..start], &arg.bytes()[start + file.len()..]);
+    (matches!(before, [] | [.., b'=']) && matches!(after, [] | [b',', ..]))
+        .then(|| (os(before), os(after)))
+}
+
+/// `listed`, with slots for these files.
 pub(crate) fn with_slots(listed: &ListedCommand, inputs: &[&OsStr], output: &OsStr) -> Command {
     let describe = |arg: &OsStr| {
         let inputs = inputs.iter().enumerate().map(|(number, &path)| (path, FileId::Input(number)));
         let filled = inputs.chain([(output, FileId::Output(0))]).find_map(|(path, file)| {
-            let text = arg.bytes().strip_suffix(path.bytes())?;
-            matches!(text, [] | [.., b'=']).then(|| Arg { text: os(text).into(), file: Some(file) })
+            let (text, after) = around_file(arg, path)?;
+            Some(Arg { text: text.into(), file: Some(file), after: after.into() })
         });
         filled.unwrap_or_else(|| arg.to_owned().into())
     };
@@ -22,8 +30,15 @@ pub(crate) fn with_slots(listed: &ListedCommand, inputs: &[&OsStr], output: &OsS
 
 /// Whether it reads and writes no files but those in its slots.
 pub(crate) fn lld_is_self_contained(command: &Command) -> bool {
-    const FLAGS: [&str; 5] =
-        ["-o", "-shared", "--no-undefined", "--whole-archive", "--no-whole-archive"];
+    const FLAGS: [&str; 7] = [
+        "--start-lib",
+        "--end-lib",
+        "-o",
+        "-shared",
+        "--no-undefined",
+        "--whole-archive",
+        "--no-whole-archive",
+    ];
     const WITH_VALUE: [&str; 2] = ["-flavor", "-m"];
     const PREFIXES: [&str; 3] = ["-plugin-opt=", "--lto-", "--compress-debug-sections="];
     let mut args = command.args.iter().filter(|arg| arg.file.is_none()).map(|arg| &arg.text);

@@ -90,8 +90,7 @@ impl History {
     /// Whether a snapshot is unlikely to be used again, as in a build of many one-file programs.
     /// Ask before the visit.
     pub fn expects_no_reuse(&self, cache: &Cache, cc1: &Cc1) -> bool {
-        let processor = cc1.find("-target-cpu").map(|option| option.value()).unwrap_or_default();
-        let key = Key::new("loners").text(processor).finish();
+        let key = Key::new("loners").text(cc1.processor().unwrap_or_default()).finish();
         let before: Vec<OsString> = cache.get(key).map(|entry| entry.value).unwrap_or_default();
         let source = std::path::absolute(cc1.input()).unwrap_or_default().into_os_string();
         let mut loners = if self.sources.is_empty() { before.clone() } else { Vec::new() };

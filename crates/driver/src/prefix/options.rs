@@ -29,7 +29,7 @@ const KNOWN: &str = "
     -foffload-uniform-block -foffload-implicit-host-device-templates -fconvergent-functions -munsafe-fp-atomics
     -fatomic-* -mprintf-kind=* -mamdgpu-ieee -fapply-global-visibility-to-externs
 
-    -O* -disable-free -clear-ast-before-backend -disable-llvm-verifier -discard-value-names -vectorize-loops -vectorize-slp
+    -flto=* -flto-unit -O* -disable-free -clear-ast-before-backend -disable-llvm-verifier -discard-value-names -vectorize-loops -vectorize-slp
     -funroll-loops -floop-interchange -finline* -fjump-tables -relaxed-aliasing -pointer-tbaa -no-pointer-tbaa
     -no-struct-path-tbaa -fmerge-all-constants -ffinite-loops -fcommon -fplt -fautolink -fident -faddrsig -fverbose-asm
     -fintegrated-as -no-integrated-as -mrelax-all -mrelax-relocations=* --mrelax-relocations -mnoexecstack -mconstructor-aliases

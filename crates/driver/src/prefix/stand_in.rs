@@ -12,9 +12,10 @@ use fatcc_snapshot::{
 };
 use md5::{Digest as _, Md5};
 
-use crate::bytes::{Word, joined, os, words};
+use crate::bytes::{Word, joined, os};
 use crate::clang::{self, Cc1, Class};
 use crate::headers::{Scans, SearchPath};
+use crate::plan::Embedding;
 
 /// Where the host finds what it embeds.
 const FAT_BINARY: &str = "/fatcc/fatbin";
@@ -34,6 +35,7 @@ pub(crate) struct SourcePass<'a> {
     /// `None` if it is from memory.
     pub source_stamp: Option<Stamp>,
     pub fat_binary: Option<&'a [u8]>,
+    pub embedding: Embedding,
     /// With one, forks can stop at a checkpoint.
     pub plugin_version: Option<u32>,
 }
@@ -70,9 +72,7 @@ impl<'a> StandInPass<'a> {
         }
         let mut extra =
             Vec::from_iter(original.plugin_version.map(|_| joined("-fpass-plugin=", LIBRARY_PATH)));
-        extra.extend(
-            original.fat_binary.iter().flat_map(|_| words!["-fcuda-include-gpubinary", FAT_BINARY]),
-        );
+        extra.extend(original.fat_binary.iter().flat_map(|_| original.embedding.words(FAT_BINARY)));
         let args = stand_in.clone().with(extra).args(Path::new("-"));
 
         let stand_in_text = stand_in_text(original.source.len());

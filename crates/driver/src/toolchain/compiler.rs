@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
-use std::ops::RangeInclusive;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -12,7 +12,9 @@ use fatcc_engine::Stamp;
 use crate::bytes::{Word, os};
 use crate::settings::variable;
 
-pub(super) const SUPPORTED: RangeInclusive<u32> = 15..=22;
+pub(super) const OLDEST: u32 = 15;
+/// Later releases of clang are used too, with the shortcuts whose conditions fatcc can check.
+pub const NEWEST_TESTED: u32 = 23;
 
 /// Set for a would-be clang, so that one that leads back to fatcc fails and does not loop.
 pub(crate) const STARTED_BY_FATCC: &str = "FATCC_ASKS_FOR_CLANG";
@@ -39,17 +41,18 @@ impl Compiler {
             .and_then(|mut file| file.read_exact(&mut start))
             .map_err(|error| error.to_string())?;
         let is_script = &start == b"#!";
+        if let Some((root, name)) =
+            is_script.then(|| super::pip::root_behind(path)).flatten().zip(path.file_name())
+        {
+            return Self::examine(&root.join("lib/llvm/bin").join(name));
+        }
         let resource_folder = match only_resource_folder(&real).filter(|_| !is_script) {
             Some(folder) => folder,
             None => ask_resource_folder(path)?,
         };
         let version = major_version(&resource_folder).ok_or("this is not clang")?;
-        if !SUPPORTED.contains(&version) {
-            return Err(format!(
-                "clang {version} is not one of {} to {}",
-                SUPPORTED.start(),
-                SUPPORTED.end()
-            ));
+        if version < OLDEST {
+            return Err(format!("clang {version} is older than {OLDEST}"));
         }
         Ok(Self { path: path.into(), version, resource_folder, is_script })
     }
@@ -91,7 +94,7 @@ pub(crate) fn is_this_program(path: &Path) -> bool {
 /// `PREFIX/lib/clang/VERSION`, if the prefix holds only one release.
 fn only_resource_folder(clang: &Path) -> Option<PathBuf> {
     // Not ccache, say, behind a link that is named clang++.
-    clang.file_name().filter(|name| name.begins("clang"))?;
+    clang.file_name().filter(|name| name.begins("clang") || *name == "amdllvm")?;
     let entries = fs::read_dir(clang.parent()?.parent()?.join("lib/clang")).ok()?;
     let mut folders: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     folders.sort();

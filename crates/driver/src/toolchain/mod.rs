@@ -2,12 +2,14 @@
 
 mod compiler;
 mod cuda;
+mod pip;
 mod search;
 pub(crate) mod spirv;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use self::compiler::NEWEST_TESTED;
 pub(crate) use self::compiler::{
     Compiler, STARTED_BY_FATCC, is_stand_in, is_this_program, on_path,
 };
@@ -65,14 +67,15 @@ impl Toolchain {
         if request.platform == Platform::Nvidia {
             return Self::for_nvidia(request, clang, hip_path);
         }
-        let mut hints: Vec<PathBuf> =
+        let hints =
             hip_path.iter().flat_map(|path| path.ancestors().take(2)).map(Path::to_owned).collect();
-        if let Persona::InstalledHipcc(path) = &request.persona {
-            hints.extend(path.canonicalize()?.ancestors().nth(2).map(Path::to_owned));
-        }
+        let of_hipcc = || match &request.persona {
+            Persona::InstalledHipcc(path) => Some(("the hipcc", installation_of(path)?)),
+            _ => None,
+        };
         let needs_hip = request.persona.is_hipcc()
             || request.inputs().any(Input::is_gpu_source)
-            || request.triple().is_some_and(|triple| triple.begins("amdgcn"));
+            || request.triple().is_some_and(|triple| triple.begins("amdg"));
         let option =
             |name: &'static str| Some((name, request.last_value(&format!("{name}="))?.into()));
         let setting = |name: &'static str| Some((name, variable(name)?.into()));
@@ -85,7 +88,7 @@ impl Toolchain {
         let found = search::find(
             clang,
             &Needs {
-                root: option("--rocm-path").or_else(|| setting("ROCM_PATH")),
+                root: option("--rocm-path").or_else(|| setting("ROCM_PATH")).or_else(of_hipcc),
                 hints,
                 headers: needs_hip
                     && hip_path.is_none()
@@ -132,6 +135,12 @@ impl Toolchain {
     /// The prefix of the HIP headers and runtime.
     pub fn hip_root(&self) -> Option<&Path> {
         self.hip_path.as_deref().or(self.root.as_deref())
+    }
+
+    /// `libamdhip64.so`
+    pub fn hip_runtime(&self) -> Option<PathBuf> {
+        let folders = library_folders(self.hip_root()?);
+        folders.iter().map(|folder| folder.join("libamdhip64.so")).find(|path| path.exists())
     }
 
     /// The options that point clang at this toolchain. They go first, so the user's own win.
@@ -207,6 +216,19 @@ impl Toolchain {
                 .join("."),
         )
     }
+}
+
+/// The root that a hipcc belongs to. `None` for one that stands apart, such as a user's own script.
+pub(crate) fn installation_of(hipcc: &Path) -> Option<PathBuf> {
+    let around = || {
+        let real = hipcc.canonicalize().ok()?;
+        real.ancestors()
+            .skip(2)
+            .take(2)
+            .find(|root| root.join(HIP_HEADER).is_file())
+            .map(Path::to_owned)
+    };
+    pip::root_behind(hipcc).or_else(around)
 }
 
 /// Where a prefix may keep its libraries.

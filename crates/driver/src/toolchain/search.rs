@@ -5,13 +5,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::compiler::{Compiler, SUPPORTED, is_stand_in, on_path, path_folders};
-use super::{HIP_HEADER, Needs, Toolchain};
+use super::compiler::{Compiler, OLDEST, is_stand_in, on_path, path_folders};
+use super::{HIP_HEADER, Needs, Toolchain, pip};
 use crate::bytes::Word;
 use crate::error::{Error, Result};
 use crate::settings::variable;
 
-const SMALL_LIBRARY: &str = "oclc_finite_only_off.bc";
+/// Each set of device libraries has one of these. The first is the quicker to read.
+const SAMPLES: [&str; 2] = ["oclc_finite_only_off.bc", "ocml.bc"];
 const REMEDY: &str = "on Debian or Ubuntu, run `apt-get install hipcc libamdhip64-dev`; with conda, install hipcc and \
     hip-runtime-amd; or install ROCm and set ROCM_PATH. FATCC_CLANG chooses the clang";
 
@@ -65,8 +66,7 @@ pub(super) fn chosen_clang() -> Result<Option<Compiler>> {
         .ok_or_else(|| "no clang was found there".to_owned())
         .and_then(|path| Compiler::examine(&path));
     examined.map(Some).map_err(|why| {
-        let remedy =
-            format!("point it at clang {} to {}, or unset it", SUPPORTED.start(), SUPPORTED.end());
+        let remedy = format!("point it at clang {OLDEST} or later, or unset it");
         Error::user(format!("{setting} is set to '{}': {why}", value.display()), remedy)
     })
 }
@@ -110,8 +110,9 @@ impl Search<'_> {
         }
         let around_clang =
             self.chosen_clang.iter().flat_map(|clang| clang.path.ancestors().skip(2).take(3));
-        let around_path =
-            path_folders().into_iter().filter_map(|folder| Some(folder.parent()?.to_owned()));
+        let around_path = path_folders().into_iter().filter_map(|folder| {
+            pip::root_behind(&folder.join("hipcc")).or_else(|| Some(folder.parent()?.to_owned()))
+        });
         let likely = self
             .needs
             .hints
@@ -134,22 +135,40 @@ impl Search<'_> {
         if let Some(clang) = self.chosen_clang.clone() {
             return self.pair(clang, root).map(|(_, toolchain)| toolchain);
         }
-        let mut folders: Vec<_> = ["lib/llvm/bin", "llvm/bin", "lib64/rocm/llvm/bin"]
+        // An installation that comes with a clang is not used with another.
+        let mut own = ["lib/llvm/bin", "llvm/bin", "lib64/rocm/llvm/bin"]
             .map(|folder| root.join(folder))
-            .into();
+            .into_iter();
+        if let Some(folder) =
+            own.find(|folder| folder.is_dir()).filter(|_| root != Path::new("/usr"))
+        {
+            let path = clang_in(&folder).unwrap_or_else(|| folder.join("clang++"));
+            let clang = Compiler::examine(&path).map_err(|why| self.note(&path, why)).ok()?;
+            return self.pair(clang, root).map(|(_, toolchain)| toolchain);
+        }
+        let mut folders = vec![root.join("lib64/rocm/llvm/bin"), root.join("lib/llvm/bin")];
         folders.extend(llvm_prefixes(root).map(|prefix| prefix.join("bin")));
         folders.push(root.join("bin"));
-        folders.extend(llvm_prefixes(Path::new("/usr")).map(|prefix| prefix.join("bin")));
+        let has_own = root != Path::new("/usr")
+            && folders
+                .iter()
+                .any(|folder| clang_in(folder).is_some_and(|clang| !is_stand_in(&clang)));
+        if !has_own && root != Path::new("/usr") {
+            folders.extend(llvm_prefixes(Path::new("/usr")).map(|prefix| prefix.join("bin")));
+        }
         let mut best: Option<(u32, Toolchain)> = None;
         let mut any = false;
-        for path in folders.iter().filter_map(|folder| clang_in(folder)).chain(on_path("clang++")) {
+        for path in folders
+            .iter()
+            .filter_map(|folder| clang_in(folder))
+            .chain(on_path("clang++").filter(|_| !has_own))
+        {
             any = true;
             let clang = Compiler::examine(&path).map_err(|why| self.note(&path, why));
             let Some((gap, toolchain)) = clang.ok().and_then(|clang| self.pair(clang, root)) else {
                 continue;
             };
-            // The clang that comes with an installation is its own, whatever the versions say.
-            if gap == 0 || (path.starts_with(root) && root != Path::new("/usr") && best.is_none()) {
+            if gap == 0 {
                 return Some(toolchain);
             }
             if best.as_ref().is_none_or(|(best_gap, _)| gap < *best_gap) {
@@ -186,7 +205,9 @@ impl Search<'_> {
 
     /// The first folder of device libraries that `clang` can read, and the LLVM that wrote them.
     fn device_libraries(&mut self, clang: &Compiler, root: &Path) -> Option<(u32, PathBuf)> {
-        let in_root = [vec![root.to_owned()], super::library_folders(root).into()].concat();
+        let in_root =
+            [vec![root.to_owned(), root.join("lib/llvm")], super::library_folders(root).into()]
+                .concat();
         let beside_clang = [clang.resource_folder.clone(), clang.resource_folder.join("lib")];
         let beside_others =
             llvm_prefixes(root).flat_map(|prefix| versioned(&prefix.join("lib/clang"), ""));
@@ -202,13 +223,16 @@ impl Search<'_> {
             .needs
             .library_folders
             .iter()
-            .find(|folder| folder.join(SMALL_LIBRARY).is_file())
+            .find(|folder| SAMPLES.iter().any(|name| folder.join(name).is_file()))
         {
             Some(given) => vec![given.clone()],
             None => installed.collect(),
         };
         for folder in folders {
-            let Ok(library) = fs::read(folder.join(SMALL_LIBRARY)) else { continue };
+            let Some(library) = SAMPLES.iter().find_map(|name| fs::read(folder.join(name)).ok())
+            else {
+                continue;
+            };
             match fatbin::bitcode::llvm_version(&library) {
                 Ok(version) if version <= clang.version => return Some((version, folder)),
                 Ok(version) => self.note(
@@ -226,8 +250,8 @@ impl Search<'_> {
 }
 
 /// Debian's `lib/llvm-N`, newest first.
-fn llvm_prefixes(root: &Path) -> impl Iterator<Item = PathBuf> {
-    SUPPORTED.rev().map(move |version| root.join(format!("lib/llvm-{version}")))
+fn llvm_prefixes(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    versioned(&root.join("lib"), "llvm-").into_iter()
 }
 
 /// The supported clangs of this name: conda's, then the distribution's from the newest down.

@@ -23,7 +23,7 @@ pub(crate) fn find() -> Result<(Compiler, PathBuf)> {
             true => "found no clang".into(),
             false => format!("found no llvm-spirv of the same release as {}", tried.join(" or ")),
         };
-        Error::user(cause, "install clang-N and llvm-spirv-N, with the same N from 15 to 22")
+        Error::user(cause, "install clang-N and llvm-spirv-N, with the same N from 15 up")
     })
 }
 

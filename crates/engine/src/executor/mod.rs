@@ -17,7 +17,7 @@ use crate::cache::Cache;
 use crate::journal::{Journal, Listener};
 use crate::memory::Memory;
 use crate::outcome::Outcome;
-use crate::remote::{Remote, Server};
+use crate::remote::{Remote, RemoteMode, Server};
 use crate::scratch::Scratch;
 use crate::signals::halt_if_interrupted;
 use crate::slots::{SlotPool, Slots};
@@ -83,6 +83,10 @@ impl Executor {
 
     pub fn remote(&self) -> Option<&Remote> {
         self.remote.as_ref()
+    }
+
+    pub fn has_workers(&self) -> bool {
+        self.remote().is_some_and(|remote| remote.mode() == RemoteMode::Execute)
     }
 
     pub fn epoch(&self) -> &Epoch {

@@ -137,7 +137,12 @@ impl<'a> Work<'a> {
 
     /// Runs a process on these as its standard input, output and error.
     pub fn run_on(&self, mut process: Process, streams: [Stdio; 3]) -> io::Result<Finished> {
-        self.lane.take_slot()?;
+        if self.action.only_waits {
+            self.lane.release_slot()
+        } else {
+            self.lane.take_slot()?
+        }
+
         self.lane.executor.journal.listener.starting(&process);
         if process.args.iter().map(|arg| arg.len() + 1).sum::<usize>() > LONGEST_COMMAND_LINE {
             let file = self.folder.join("arguments");

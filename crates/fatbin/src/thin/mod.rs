@@ -16,9 +16,13 @@ use crate::data::Data;
 use crate::elf::{Elf, Symbols};
 use crate::error::{Error, Result};
 use crate::host_object::{FATBIN_SECTION, KERNEL_SECTION};
+use crate::processor::Processor;
 use crate::scan::{self, Container, Format};
 use crate::target::TargetId;
-use crate::{archive, bundled_object, choice, nvidia, offload_binary};
+use crate::{archive, bundled_object, choice, kpack, nvidia, offload_binary};
+
+const IN_KPACK: &str =
+    "the device code is in kpack archives, one for each GPU; delete those that are not needed";
 
 /// `file` with only the code that the GPUs in `keep` would run.
 ///
@@ -32,7 +36,15 @@ pub fn thin(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Data> {
     let gpus = keep.iter().flat_map(choice::settings_of).collect();
-    let mut thinner = Thinner { keep, gpus, compress, packer: None, containers: 0, progress };
+    let mut thinner = Thinner {
+        keep,
+        gpus,
+        compress,
+        packer: None,
+        containers: 0,
+        served: HashSet::new(),
+        progress,
+    };
     let thinned = if archive::is_archive(file) {
         archive::rewrite(file, |member| {
             let thinned = thinner.object(&member.open(folder)?);
@@ -45,7 +57,10 @@ pub fn thin(
         scan::data(file, folder, &mut |_| Ok(()))?;
         return Err(Error::Unsupported("there is no device code".into()));
     }
-    Ok(thinned)
+    match keep.iter().find(|gpu| !thinner.served.contains(gpu)) {
+        Some(gpu) => Err(Error::Unsupported(format!("no code in it runs on {gpu}"))),
+        None => Ok(thinned),
+    }
 }
 
 struct Thinner<'a> {
@@ -54,6 +69,8 @@ struct Thinner<'a> {
     compress: bool,
     packer: Option<Packer>,
     containers: usize,
+    /// The GPUs of `keep` that some code would run on.
+    served: HashSet<&'a TargetId>,
     progress: &'a mut dyn FnMut(u64),
 }
 
@@ -91,7 +108,21 @@ impl Thinner<'_> {
             .iter()
             .copied()
             .filter(|entry| entry.target().is_some_and(|target| self.keep.contains(&target)));
-        let kept: HashSet<String> = chosen.chain(named).map(|entry| entry.id.clone()).collect();
+        let is_unknown = |entry: &&Entry| self.keep.iter().any(|gpu| cannot_judge(entry, gpu));
+        let kept: HashSet<String> = chosen
+            .chain(named)
+            .chain(devices.iter().copied().filter(is_unknown))
+            .map(|entry| entry.id.clone())
+            .collect();
+        let is_served = |gpu: &&TargetId| {
+            let may_run = |entry: &&Entry| {
+                entry.target().as_ref() == Some(gpu)
+                    || cannot_judge(entry, gpu) && is_generic(entry)
+            };
+            devices.iter().any(may_run)
+                || choice::settings_of(gpu).iter().any(|gpu| choice::best(&devices, gpu).is_some())
+        };
+        self.served.extend(self.keep.iter().filter(is_served));
         if kept.is_empty() && !devices.is_empty() {
             let names: Vec<String> = devices.iter().map(|entry| entry.target_name()).collect();
             return Err(Error::Unsupported(format!(
@@ -106,6 +137,9 @@ impl Thinner<'_> {
         if scan::is_sequence(file) {
             return Ok(self.sequence(file)?.data);
         }
+        if file.starts_with(kpack::MAGIC) {
+            return Err(Error::Unsupported(IN_KPACK.into()));
+        }
         if let Some(id) = scan::bare_id(file)? {
             return self.kept([Entry { id, data: file.clone() }].iter()).map(|_| file.clone());
         }
@@ -113,6 +147,9 @@ impl Thinner<'_> {
             return Ok(file.clone());
         }
         let mut elf = Elf::parse(file)?;
+        if elf.position(kpack::SECTION).is_some() {
+            return Err(Error::Unsupported(IN_KPACK.into()));
+        }
         if let Some(name) =
             [KERNEL_SECTION, nvidia::SECTION].into_iter().find(|name| elf.position(name).is_some())
         {
@@ -178,12 +215,10 @@ impl Thinner<'_> {
                 .skip_zeros(end)?
                 .filter(|&offset| offset < container.offset + container.len)
             {
-                let (len, _, entry) = offload_binary::read(&sequence.after(offset))?;
-                end = offset + len;
-                if kept.contains(&entry.id) {
-                    binaries.append(&sequence.slice(offset, len, "an offload binary")?);
-                    binaries.align(8);
-                }
+                let binary = offload_binary::OffloadBinary::read(&sequence.after(offset))?;
+                end = offset + binary.data.len();
+                binaries.append(&binary.with_only(|entry| kept.contains(&entry.id)));
+                binaries.align(8);
             }
             return Ok(binaries);
         }
@@ -201,6 +236,17 @@ impl Thinner<'_> {
             None => self.packer.insert(Packer::new(DEFAULT_LEVEL)?).pack(&bundle),
         }
     }
+}
+
+fn is_generic(entry: &Entry) -> bool {
+    entry.target().is_none_or(|target| target.processor.ends_with("generic"))
+}
+
+/// Whether the table of processors is too old to say if `entry` runs on `gpu`.
+fn cannot_judge(entry: &Entry, gpu: &TargetId) -> bool {
+    let is_known = |name: &str| Processor::named(name).is_some() || !name.starts_with("gfx");
+    entry.target().is_none_or(|target| !is_known(&target.processor))
+        || !is_known(&gpu.processor) && is_generic(entry)
 }
 
 /// An object that `ld -r` has made holds several bundles, which symbols and addends point at.

@@ -116,6 +116,7 @@ impl Summary {
         self.bundles += 1;
         self.formats.extend(match container.format {
             Format::Compressed(version, method) => Some(format!("{method}, format {version}")),
+            Format::Kpack => Some("in kpack archives".into()),
             Format::Sections => Some("relocatable".into()),
             Format::OffloadBinary => Some("new offload driver".into()),
             _ => None,

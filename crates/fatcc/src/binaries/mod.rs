@@ -44,11 +44,7 @@ fn each_container(
         bar.inc(container.len);
         visit(number, container)
     };
-    scan::data(&file, folder_of(path), &mut numbered).map_err(Error::in_file(path.display()))
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
+    scan::data(&file, &scan::folder_of(path), &mut numbered).map_err(Error::in_file(path.display()))
 }
 
 fn write(path: &Path, data: &Data) -> Result<()> {

@@ -8,7 +8,7 @@ use fatbin::{Data, TargetId};
 use fatcc_driver::{Error, Result};
 use fatcc_engine::write_output;
 
-use super::{folder_of, gpu, progress};
+use super::{gpu, progress};
 use crate::report::size;
 
 #[derive(clap::Args)]
@@ -29,10 +29,13 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let file = Data::open(&args.file)?;
     let bar = progress("Thinning", file.len());
-    let thinned =
-        fatbin::thin::thin(&file, folder_of(&args.file), &args.keep, args.compress, &mut |bytes| {
-            bar.inc(bytes)
-        });
+    let thinned = fatbin::thin::thin(
+        &file,
+        &fatbin::scan::folder_of(&args.file),
+        &args.keep,
+        args.compress,
+        &mut |bytes| bar.inc(bytes),
+    );
     drop(bar);
     let thinned = thinned.map_err(|error| match error {
         fatbin::Error::Unsupported(why) => Error::user(

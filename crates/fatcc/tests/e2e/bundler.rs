@@ -63,7 +63,8 @@ fn rarer_spellings_and_other_systems() {
 
 #[test]
 fn every_clang_can_work_with_it_in_place_of_its_own() {
-    for toolchain in Toolchain::all() {
+    // Later releases have no use for a bundler in relocatable code.
+    for toolchain in Toolchain::all().into_iter().filter(|toolchain| toolchain.version < 23) {
         let p = Project::new().with_runtime();
         p.link("tools/clang-offload-bundler", FATCC);
         p.write(

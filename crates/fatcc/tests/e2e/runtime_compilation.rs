@@ -252,3 +252,38 @@ fn side_outputs_land_in_the_working_folder() {
     }
     p.assert_tmp_is_empty();
 }
+
+#[test]
+#[ignore = "needs clang 23"]
+fn on_clang_23_and_in_place_of_rocm_6_and_7() {
+    let p = project();
+    p.write("k.cu", KERNELS);
+    let names = p.run("nm -D --defined-only -j prefix/lib/fatcc/libhiprtc.so").stdout;
+    let theirs = p.run("nm -D --defined-only -j /usr/lib/x86_64-linux-gnu/libhiprtc.so.6").stdout;
+    assert_eq!(names, theirs);
+    // ROCm 7 has the same functions under a new name. These ones fail.
+    p.write(
+        "seven.c",
+        names.lines().map(|name| format!("int {name}() {{ return 1; }}\n")).collect::<String>(),
+    );
+    p.run("gcc -shared -fPIC seven.c -Wl,-soname,libhiprtc.so.7 -o libhiprtc.so.7");
+    p.run("gcc -D__HIP_PLATFORM_AMD__ compile.c libhiprtc.so.7 -Wl,-rpath,.,--enable-new-dtags -o seven");
+    p.run("gcc -D__HIP_PLATFORM_AMD__ compile.c -lamdhip64 -o six");
+    let (folder, library) = (p.path("prefix/lib/fatcc"), p.path("prefix/lib/fatcc/libhiprtc.so"));
+    for (program, variable, value) in [
+        ("seven", "LD_LIBRARY_PATH", &folder),
+        ("seven", "LD_PRELOAD", &library),
+        ("six", "LD_PRELOAD", &library),
+    ] {
+        let command = p
+            .command(p.path(program))
+            .args("k.cu k.co --offload-arch=gfx1100")
+            .env(variable, value);
+        Toolchain::release(23).chosen(command).ok();
+        assert!(
+            holds(&p.read("k.co"), "clang version 23")
+                && kernels_of(&p.read("k.co")).contains(&"math".into())
+        );
+        p.run("rm k.co");
+    }
+}

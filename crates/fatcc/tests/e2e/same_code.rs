@@ -9,16 +9,9 @@ fn every_clang_gives_its_own_object() {
     for toolchain in Toolchain::all() {
         let p = Project::new();
         p.write("k.hip", SAXPY);
-        // Old HIP headers need a macro that clang 22 has dropped.
-        let dropped = if toolchain.version >= 22 { "-D__AMDGCN_WAVEFRONT_SIZE=32" } else { "" };
-        let args = format!("-O3 {TWO} {dropped} -cuid=test -c k.hip -o");
-        toolchain.clang(&p).args(&args).arg("clang.o").ok();
-        let run = p
-            .fatcc(&args)
-            .arg("k.o")
-            .env("FATCC_CLANG", toolchain.bin.join("clang++"))
-            .explained()
-            .ok();
+        let args = format!("-O3 {TWO} -cuid=test -c k.hip -o");
+        toolchain.chosen(toolchain.clang(&p)).args(&args).arg("clang.o").ok();
+        let run = toolchain.chosen(p.fatcc(&args)).arg("k.o").explained().ok();
         run.counts("snapshot: used up to /usr/include/hip/hip_runtime.h", 3)
             .counts("from the text", 0);
         assert!(p.read("k.o") == p.read("clang.o"), "clang {}", toolchain.version);

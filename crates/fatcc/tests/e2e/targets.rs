@@ -71,3 +71,45 @@ fn without_a_target_the_variable_counts_and_then_clangs_default() {
     run.counts("no --offload-arch was given", 1)
         .says(&[&format!("default, {}\n", targets_of(&p.read("k.o"))[0])]);
 }
+
+#[test]
+fn the_table_of_processors_is_that_of_every_clang() {
+    let p = Project::new();
+    for toolchain in Toolchain::all() {
+        let help = toolchain.tool(&p, "llc").args("-mtriple=amdgcn -mcpu=help").ok().stderr;
+        let lines = help
+            .lines()
+            .filter(|line| line.ends_with(" processor.") && line.contains("Select the"));
+        let names: Vec<&str> = lines
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|name| name.starts_with("gfx"))
+            .collect();
+        assert!(names.len() > 30, "{help}");
+        p.write("empty.ll", "");
+        for name in names {
+            let known =
+                fatbin::Processor::named(name).unwrap_or_else(|| panic!("{name} is missing"));
+            let version =
+                if name.ends_with("generic") { "--amdhsa-code-object-version=6" } else { "" };
+            toolchain
+                .tool(&p, "llc")
+                .args(&format!(
+                    "-mtriple=amdgcn-amd-amdhsa -mcpu={name} {version} -filetype=obj empty.ll"
+                ))
+                .ok();
+            // After the processor, the flags say for each setting whether it is there.
+            let flags = &p.read("empty.o")[48..50];
+            let (settings, ours) =
+                ([flags[1] & 3 != 0, flags[1] & 12 != 0], [known.has_xnack, known.has_sramecc]);
+            let is_unfinished = name.starts_with("gfx125") && toolchain.version < 23;
+            assert!(
+                flags[0] == known.machine && (settings == ours || is_unfinished),
+                "{name}, clang {}",
+                toolchain.version
+            );
+            assert!(
+                known.generic.is_none_or(|generic| fatbin::Processor::named(generic).is_some())
+            );
+        }
+    }
+}

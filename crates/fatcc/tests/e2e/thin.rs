@@ -167,3 +167,31 @@ fn every_reference_to_a_bundle_is_set_right_or_the_file_is_refused() {
         };
     }
 }
+
+#[test]
+fn what_the_table_cannot_judge_stays_and_each_gpu_must_be_served() {
+    let p = Project::new();
+    let kept = |targets: &[&str], keep: &str| {
+        let entry = |target| fatbin::bundle::Entry {
+            id: format!("hipv4-amdgcn-amd-amdhsa--{target}"),
+            data: b"code".to_vec().into(),
+        };
+        p.write(
+            "all",
+            fatbin::bundle::write(&Vec::from_iter(targets.iter().map(entry)), 4096)
+                .to_vec()
+                .unwrap(),
+        );
+        let run = p.fatcc(&format!("thin all --keep {keep} -o some")).run();
+        if run.code == Some(0) { targets_of(&p.read("some")).join(" ") } else { run.stderr }
+    };
+    assert_eq!(kept(&["gfx906", "gfx12-generic", "gfx12-5-generic"], "gfx1250"), "gfx12-5-generic");
+    assert_eq!(kept(&["gfx906", "gfx908", "gfx19-generic"], "gfx906"), "gfx19-generic gfx906");
+    assert_eq!(kept(&["gfx906", "gfx13-generic"], "gfx1399"), "gfx13-generic");
+    for keep in ["gfx906,gfx1100", "gfx906,gfx1399"] {
+        assert!(
+            kept(&["gfx906", "gfx908"], keep)
+                .contains(&format!("no code in it runs on {}", &keep[7..]))
+        );
+    }
+}

@@ -123,7 +123,7 @@ impl Survey {
             } else if !tables.is_empty() && tables.contains(&pointer) {
                 self.line_tables.push(address);
             }
-            maps.extend(StringMap::recognise(memory, address, words));
+            maps.extend(StringMap::recognise(memory, address, words).into_iter().flatten());
         });
         maps
     }

@@ -11,8 +11,8 @@ use crate::bytes::{contains, replace, words};
 use crate::clang::{self, Cc1, Class};
 use crate::error::{Error, Result};
 use crate::hip::invocation::Invocation;
-use crate::hip::link::device::{Piece, TargetCode};
-use crate::pass::output_of;
+use crate::hip::link::device::TargetCode;
+use crate::pass::{Piece, output_of};
 use crate::persona::Persona;
 use crate::scratch::action_input;
 

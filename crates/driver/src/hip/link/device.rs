@@ -4,29 +4,18 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use fatbin::{Data, EntryId, TargetId, bundle};
-use fatcc_engine::{
-    Action, ActionInput, Arg, Command, Digest, Environment, Executor, FileId, Label, Lane, Reach,
-    Tools, side_by_side,
-};
+use fatcc_engine::{Arg, Command, Environment, FileId, Label, Lane, Tools, side_by_side};
 
+use super::wrapped;
 use crate::bytes::{joined, words};
 use crate::clang::{self, Listing};
 use crate::error::{Error, Result};
 use crate::hip::invocation::Invocation;
 use crate::messages;
-use crate::pass::output_of;
-use crate::plan::{lld_is_self_contained, stored_id, with_slots};
+use crate::pass::{Piece, output_of};
+use crate::plan::{stored_id, with_slots};
 use crate::scratch::scratch_file;
 use crate::session::Session;
-
-/// Bitcode or an object for one GPU.
-#[derive(Clone)]
-pub(in crate::hip) struct Piece {
-    /// Where it comes from, for messages.
-    pub name: String,
-    pub data: Data,
-    pub digest: Digest,
-}
 
 /// What a target's code object is made from.
 pub(in crate::hip) enum TargetCode {
@@ -47,32 +36,21 @@ pub(in crate::hip) struct TargetLink {
     lld: Command,
 }
 
-impl Piece {
-    pub fn new(name: String, data: Data) -> std::io::Result<Self> {
-        Ok(Self { name, digest: Digest::of_reader(data.reader())?, data })
-    }
-
-    fn input(&self) -> ActionInput {
-        let data = self.data.clone();
-        ActionInput::of_writer(&self.name, self.digest, move |file| data.write_to(file))
-    }
-
-    /// The assembler may read a file that the bitcode names.
-    fn reads_files(&self) -> bool {
-        self.data.to_vec().map_or(true, |code| fatbin::bitcode::assembly_reads_files(&code))
-    }
-}
-
 impl DevicePlan {
     /// `None` if clang would do more than run lld once for each target.
     pub fn ask(invocation: &Invocation, targets: &[TargetId]) -> Result<Option<Self>> {
         let Invocation { session, toolchain, .. } = invocation;
-        let args = [
-            invocation.device_link_args(targets),
-            words![scratch_file(&session.executor, "input.o", &Data::default())?],
-        ]
-        .concat();
-        let listing = clang::dry_run(&session.executor, &toolchain.clang, &args)?;
+        let listing = if wrapped::is_used(invocation)? {
+            // For a source, the wrapper shows its commands without real device code.
+            let source =
+                words!["-fno-gpu-rdc", "-nogpuinc", "-nogpulib", "-c", "-x", "hip", "/dev/null"];
+            let args = [invocation.device_link_args(targets), source].concat();
+            clang::dry_run_through_wrapper(&session.executor, &toolchain.clang, &args)?
+        } else {
+            let input = scratch_file(&session.executor, "input.o", &Data::default())?;
+            let args = [invocation.device_link_args(targets), words![input]].concat();
+            clang::dry_run(&session.executor, &toolchain.clang, &args)?
+        };
         if listing.is_none() {
             invocation.check_targets()?;
         }
@@ -83,13 +61,15 @@ impl DevicePlan {
         let commands = &listing.commands;
         let bundler =
             commands.iter().find(|command| command.values("-bundle-align=").next().is_some())?;
-        let unbundled: Vec<&OsStr> =
-            commands.iter().flat_map(|command| command.values("-output=")).collect();
+        let before_lld = commands.iter().filter(|command| !command.is_lld());
+        let unbundled: Vec<&OsStr> = before_lld
+            .flat_map(|command| command.values("-output=").chain(command.value_after("-o")))
+            .collect();
         let mut ids = bundler.values("-targets=").last()?.to_str()?.split(',');
         let host_id = stored_id(ids.next()?, clang_version)?;
         let link = |(id, output): (&str, &OsStr)| {
             let lld = commands.iter().find(|command| command.value_after("-o") == Some(output))?;
-            lld.value_after("-flavor")?;
+            lld.is_lld().then_some(())?;
             let input = unbundled.iter().find(|&&file| lld.args.iter().any(|arg| arg == file))?;
             let target = EntryId::parse(id)?.target.parse().ok()?;
             Some(TargetLink {
@@ -137,7 +117,7 @@ impl DevicePlan {
         let results = side_by_side(&jobs, |(link, work)| match work {
             TargetCode::Done(code) => Ok((Vec::new(), Ok(code.clone()))),
             TargetCode::Link { pieces, libraries } => {
-                link.run(executor, &tools, pieces, libraries, keep)
+                link.run(session, &tools, pieces, libraries, keep)
             }
         });
         let results = results.into_iter().collect::<Result<Vec<_>>>()?;
@@ -190,13 +170,12 @@ impl TargetLink {
     /// lld's messages, and the code object.
     fn run(
         &self,
-        executor: &Executor,
+        session: &Session,
         tools: &Tools,
         pieces: &[Piece],
         libraries: &[Piece],
         keep: Option<&Path>,
     ) -> Result<(Vec<u8>, Result<Data>)> {
-        let all = || pieces.iter().chain(libraries);
         let mut command = self.command(pieces.len(), libraries.len(), keep.is_some());
         // lld names its temporary files after its output.
         let kept = keep.map(|start| joined(start, format!("-{}", self.id)));
@@ -205,24 +184,20 @@ impl TargetLink {
         {
             *arg = path.clone().into();
         }
-        let is_self_contained = lld_is_self_contained(&self.lld) && keep.is_none();
-        let action = Action {
-            label: Label { subject: format!("[{}]", self.target), kind: "device link" },
-            commands: vec![command],
-            environment: clang::tool_environment(),
-            tools: tools.clone(),
-            inputs: all().map(Piece::input).collect(),
-            reach: if is_self_contained && !all().any(Piece::reads_files) {
-                Reach::Worker
-            } else {
-                Reach::Uncached
-            },
-            ..Action::default()
-        };
-        let outcome = executor.run(&action)?;
+        let (label, lane) = (
+            Label { subject: format!("[{}]", self.target), kind: "device link" },
+            Lane::new(&session.executor),
+        );
+        let outcome = session.passes.run_lld(
+            &lane,
+            label.clone(),
+            command,
+            tools,
+            &[pieces, libraries].concat(),
+        )?;
         let code = match kept {
             Some(path) if outcome.status.success() => Ok(Data::open(path.as_ref())?),
-            _ => output_of(&action.label, &outcome),
+            _ => output_of(&label, &outcome),
         };
         Ok((outcome.printed.messages, code))
     }

@@ -5,7 +5,9 @@ mod host_line;
 mod layout;
 mod relocatable;
 mod units;
+pub(super) mod wrapped;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use fatcc_engine::PartialOutput;
@@ -25,9 +27,14 @@ pub(super) fn run(
     let mut extra = Vec::new();
     let mut linked = None;
     let mut clang_links_devices = false;
+    let is_wrapped = request.platform == Platform::Amd
+        && request.is_relocatable()
+        && wrapped::is_used(invocation)?;
     if request.platform == Platform::Nvidia {
         clang_links_devices = request.is_relocatable();
         extra = super::cuda::link_options(invocation)?;
+    } else if is_wrapped {
+        clang_links_devices = true;
     } else if request.is_relocatable() {
         match relocatable::link(invocation, &mut objects, output)? {
             Ok(done) => {
@@ -43,10 +50,16 @@ pub(super) fn run(
             }
         }
     }
+    extra.extend(runtime_options(invocation));
     let mut args = [invocation.whole_args(&objects, clang_links_devices), extra].concat();
     args.extend(layout::options(invocation, &args)?);
     let _partial = (!request.dry_run).then(|| PartialOutput::at(output));
-    invocation.run_driver("the link", args).map_err(|error| {
+    let ended = if is_wrapped {
+        wrapped::link(invocation, args)
+    } else {
+        invocation.run_driver("the link", args)
+    };
+    ended.map_err(|error| {
         let inputs: Vec<PathBuf> = request.inputs().map(|input| input.path.clone()).collect();
         match units::find(&inputs).unwrap_or_default().first().filter(|_| !request.is_relocatable())
         {
@@ -62,4 +75,18 @@ pub(super) fn run(
     }
     linked.map_or(Ok(()), |linked| linked.finish(output))?;
     host_line::drop_temporary_dependencies(&session.executor, request)
+}
+
+/// From release 23 on, clang looks for HIP's runtime only in `lib`, where distributions do not have it.
+fn runtime_options(invocation: &Invocation) -> Vec<OsString> {
+    let Invocation { request, toolchain, .. } = invocation;
+    let is_wanted = toolchain.clang.version >= 23
+        && request.platform == Platform::Amd
+        && !["-r", "--emit-static-lib", "-no-hip-rt", "-nostdlib"]
+            .iter()
+            .any(|flag| request.has_flag(flag));
+    let is_elsewhere =
+        |runtime: &PathBuf| runtime.parent().is_some_and(|folder| !folder.ends_with("lib"));
+    let runtime = is_wanted.then(|| toolchain.hip_runtime()).flatten().filter(is_elsewhere);
+    runtime.map(|runtime| words!["-no-hip-rt", "-x", "none", runtime]).unwrap_or_default()
 }

@@ -7,8 +7,8 @@ use fatbin::bundle::{self, Entry};
 use fatbin::{Data, TargetId, archive, bundled_object, host_object};
 use fatcc_engine::Key;
 
-use super::device::Piece;
 use crate::error::{Error, Result};
+use crate::pass::Piece;
 
 pub(super) struct Unit {
     /// As linkers name it: `a.o`, or `libx.a(a.o)`.

@@ -7,7 +7,7 @@ use fatbin::{Data, EntryId, archive, bundled_object, compressed, text_bundle};
 use fatcc_driver::{Error, Result};
 
 use super::{Args, comment, ids, open};
-use crate::binaries::{each_container, folder_of};
+use crate::binaries::each_container;
 
 /// The entries of a file; none if it is not a bundle.
 fn entries(file: &Data, kind: &str) -> fatbin::Result<Vec<Entry>> {
@@ -93,7 +93,8 @@ fn from_archive(args: &Args, file: &Data, wanted: &[EntryId]) -> Result<Vec<Data
     let path = &args.input[0];
     let mut archives: Vec<Vec<(PathBuf, Data)>> = vec![Vec::new(); wanted.len()];
     for member in archive::read(file).map_err(Error::in_file(path.display()))? {
-        let entries = member.open(folder_of(path)).and_then(|object| entries(&object, "o"));
+        let entries =
+            member.open(&fatbin::scan::folder_of(path)).and_then(|object| entries(&object, "o"));
         let entries = entries.map_err(Error::in_file(format!(
             "{}({})",
             path.display(),

@@ -23,6 +23,8 @@ pub const FATCC: &str = env!("CARGO_BIN_EXE_fatcc");
 /// Options for sources that use `gpu.h` in place of HIP's headers, and compile twenty times as fast.
 pub const BARE: &str = "-nogpuinc -nogpulib -O2 --offload-arch=gfx906 --offload-arch=gfx1030";
 
+pub const OLD_HIP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/support/old_hip");
+
 const GPU_H: &str = r#"#pragma once
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
@@ -103,12 +105,16 @@ impl Project {
         self.path(name).exists()
     }
 
-    /// A command with none of the caller's variables but `PATH`.
+    /// A command with none of the caller's variables. `TEST_CLANG` chooses the clang for all tests.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Cmd {
-        Cmd::new(program, &self.path(""))
-            .env("HOME", self.outside("home"))
-            .env("TMPDIR", self.outside("tmp"))
-            .env("FATCC_CACHE_DIR", self.outside("cache"))
+        let command = Cmd::new(program, &self.path(""));
+        match std::env::var_os("TEST_CLANG") {
+            Some(clang) => command.env("FATCC_CLANG", clang).env("CPATH", OLD_HIP),
+            None => command,
+        }
+        .env("HOME", self.outside("home"))
+        .env("TMPDIR", self.outside("tmp"))
+        .env("FATCC_CACHE_DIR", self.outside("cache"))
     }
 
     /// `args` are split at spaces.

@@ -1,4 +1,5 @@
 /* Stands in for the HIP runtime: saves each fat binary that is registered, as registered-N. */
+#define _GNU_SOURCE
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,7 +29,9 @@ void *__hipRegisterFatBinary(struct wrapper *wrapper) {
   snprintf(name, sizeof name, "registered-%d", count++);
   FILE *file = fopen(name, "wb");
   if (!file) return NULL;
-  if (wrapper->magic == 0x48495046 && (uintptr_t)wrapper->bundle % 4096 == 0)
+  /* The new offload driver, which has other IDs, does not align its bundle. */
+  int is_placed = (uintptr_t)wrapper->bundle % 4096 == 0 || memmem(wrapper->bundle, 128, "hip-amdgcn", 10);
+  if (wrapper->magic == 0x48495046 && is_placed)
     fwrite(wrapper->bundle, 1, length_of(wrapper->bundle), file);
   fclose(file);
   return wrapper;
@@ -37,5 +40,8 @@ void *__hipRegisterFatBinary(struct wrapper *wrapper) {
 void __hipUnregisterFatBinary(void) {}
 void __hipRegisterFunction(void) {}
 void __hipRegisterVar(void) {}
+void __hipRegisterManagedVar(void) {}
+void __hipRegisterSurface(void) {}
+void __hipRegisterTexture(void) {}
 void __hipPopCallConfiguration(void) {}
 void hipLaunchKernel(void) {}

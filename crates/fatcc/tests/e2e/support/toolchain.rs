@@ -47,9 +47,18 @@ impl Toolchain {
         }
     }
 
+    pub fn release(version: u32) -> Self {
+        Self::chosen_by(|command| command.env("FATCC_CLANG", format!("clang++-{version}")))
+    }
+
+    /// Makes fatcc use it.
+    pub fn chosen(&self, command: Cmd) -> Cmd {
+        command.env("FATCC_CLANG", self.bin.join("clang++")).env("CPATH", super::OLD_HIP)
+    }
+
     /// Every clang of the distribution that can use the installed device libraries.
     pub fn all() -> Vec<Self> {
-        let paths = (toolchain().version..=22)
+        let paths = (toolchain().version..=23)
             .map(|version| PathBuf::from(format!("/usr/lib/llvm-{version}/bin/clang++")));
         let complete = paths.filter(|clang| clang.exists() && clang.with_file_name("lld").exists());
         complete
