@@ -1,6 +1,6 @@
 //! Clean builds for one GPU, in which there is much to share, little or nothing.
 
-use crate::compile::{TARGETS, cuid, fat_binary, ggml_options, make, small_source};
+use crate::compile::{TARGETS, fat_binary, ggml_options, make, rule, small_source};
 use crate::measure::{Cost, FATCC, Place, download, medians, output};
 use crate::report::Report;
 
@@ -13,10 +13,7 @@ fn clean_build(place: &Place, commands: &[String]) -> [Cost; 2] {
     let mut makefile = format!("all: {}\n", objects.join(" "));
     for (args, object) in commands.iter().zip(&objects) {
         let args = format!("{args} -c -o {object}");
-        makefile += &format!(
-            "{object}:\n\t+$(CC) {args} $(if $(filter hipcc,$(CC)),{})\n",
-            cuid(place, &args)
-        );
+        makefile += &rule(place, "hipcc", object, &args);
     }
     place.write("Makefile", makefile);
     place.empty_cache();

@@ -17,6 +17,13 @@ pub fn cuid(place: &Place, args: &str) -> String {
     plan.split('"').find(|word| word.starts_with("-cuid=")).unwrap().to_owned()
 }
 
+/// A rule for make, in which `peer` gets fatcc's unit ID. Any peer but hipcc is launched by fatcc.
+pub fn rule(place: &Place, peer: &str, object: &str, args: &str) -> String {
+    let launched = if peer == "hipcc" { "" } else { peer };
+    let cuid = cuid(place, &format!("{launched} {args}"));
+    format!("{object}:\n\t+$(CC) {args} $(if $(filter {peer},$(firstword $(CC))),{cuid})\n")
+}
+
 /// The device code of an object, relocatable or not.
 pub fn fat_binary(place: &Place, file: &str) -> Vec<u8> {
     let bytes = place.read(file);
@@ -103,7 +110,7 @@ pub fn ggml_options() -> &'static str {
 }
 
 /// A copy of ggml with a Makefile for its light files, which are returned. It takes `CC`.
-pub fn ggml_project(place: &Place, options: &str) -> Vec<String> {
+pub fn ggml_project(place: &Place, peer: &str, options: &str) -> Vec<String> {
     for (from, to) in [("ggml", "ggml"), ("blas/usr/include", "blas")] {
         output(place.command("cp", "-rL").arg(download(from)).arg(to));
     }
@@ -114,8 +121,7 @@ pub fn ggml_project(place: &Place, options: &str) -> Vec<String> {
             "{} {options} {TARGETS} -c ggml/src/ggml-cuda/{name}.cu -o {name}.o",
             ggml_options()
         );
-        let cuid = cuid(place, &args);
-        makefile += &format!("{name}.o:\n\t+$(CC) {args} $(if $(filter hipcc,$(CC)),{cuid})\n");
+        makefile += &rule(place, peer, &format!("{name}.o"), &args);
     }
     place.write("Makefile", makefile);
     objects
@@ -128,7 +134,7 @@ pub fn make(place: &Place, compiler: &str) -> std::process::Command {
 }
 
 fn ggml(place: &Place, report: &mut Report) {
-    let objects = ggml_project(place, "");
+    let objects = ggml_project(place, "hipcc", "");
     let build = || {
         let [(hipccs, expected), (ours, found)] = ["hipcc", FATCC].map(|compiler| {
             let time = place.cost(&mut make(place, compiler), true);

@@ -9,6 +9,7 @@ mod compile;
 mod cuda;
 mod link;
 mod measure;
+mod newest;
 mod opencl;
 mod remote;
 mod report;
@@ -25,6 +26,7 @@ type Group = fn(&Place, &mut Report);
 const GROUPS: &[(&str, Group)] = &[
     ("compile", compile::all),
     ("builds", builds::builds),
+    ("clang23", newest::light_files),
     ("scaling", scaling::scaling),
     ("link", link::link),
     ("remote", remote::remote),

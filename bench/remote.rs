@@ -52,7 +52,7 @@ pub fn remote(first: &Place, report: &mut Report) {
     assert!(first.read("small.o") == second.read("small.o"));
     report.row("A small file from the shared cache", "fatcc alone, empty cache", times);
 
-    let [objects, _] = [first, second].map(|place| ggml_project(place, &mapped(place)));
+    let [objects, _] = [first, second].map(|place| ggml_project(place, "hipcc", &mapped(place)));
     let codes = || objects.iter().map(|object| fat_binary(second, object)).collect::<Vec<_>>();
     server.time("write", make(first, FATCC));
     let (hipccs, expected) = (seconds(&mut make(second, "hipcc")), codes());

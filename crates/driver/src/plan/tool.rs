@@ -42,12 +42,13 @@ pub(crate) fn lld_is_self_contained(command: &Command) -> bool {
     const WITH_VALUE: [&str; 2] = ["-flavor", "-m"];
     const PREFIXES: [&str; 3] = ["-plugin-opt=", "--lto-", "--compress-debug-sections="];
     let mut args = command.args.iter().filter(|arg| arg.file.is_none()).map(|arg| &arg.text);
+    let names_no_file = |arg: &OsStr| !mentions(arg, &["/", "file", "-dir", "-path", "save-temps"]);
     while let Some(arg) = args.next() {
         let is_plain = FLAGS.iter().any(|flag| arg == flag)
             || (WITH_VALUE.iter().any(|flag| arg == flag) && args.next().is_some())
-            || (PREFIXES.iter().any(|prefix| arg.begins(prefix))
-                && !mentions(arg, &["/", "file", "-dir", "-path", "save-temps"]))
-            // A folder of libraries is not read without a `-l`.
+            || (arg == "-mllvm" && args.next().is_some_and(|value| names_no_file(value)))
+|| (PREFIXES.iter().any(|prefix| arg.begins(prefix)) && names_no_file(arg))
+// A folder of libraries is not read without a `-l`.
             || arg.begins("-L");
         if !is_plain {
             return false;

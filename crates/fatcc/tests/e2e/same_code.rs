@@ -62,7 +62,7 @@ fn options_that_reach_into_the_back_end_or_the_host_keep_their_effect() {
         "-fPIC -fvisibility=hidden",
         "-ffunction-sections -fdata-sections",
         "-mcmodel=large",
-        "-fsanitize=undefined",
+        "-Xarch_host -fsanitize=undefined",
         "-mllvm -amdgpu-early-inline-all=true",
         "-g -O0",
         "--cuda-host-only",

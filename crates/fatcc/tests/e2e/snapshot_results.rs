@@ -485,7 +485,8 @@ fn a_back_end_that_warns_runs_once_and_its_pass_is_stored() {
     let p = Project::new();
     p.write("k.hip", kernel("__global__ void walk(int *p) {\n#pragma unroll\nfor (int i = 0; p[i]; i++) p[i] = p[p[i]]; }", "1"));
     let traced = |command: Cmd| command.env("FATCC_TRACE", "trace.json");
-    let args = format!("{ONE} -ffast-math k.hip");
+    // Without a host, the new offload driver too has clang generate the code.
+    let args = format!("{ONE} --cuda-device-only -ffast-math k.hip");
     p.agrees_with(&args, traced).forked_after("./gpu.h").counts("loop not unrolled", 1);
     let trace = p.text("trace.json");
     assert_eq!(
@@ -493,5 +494,5 @@ fn a_back_end_that_warns_runs_once_and_its_pass_is_stored() {
             .map(|job| trace.matches(&format!("[gfx906]: {job}")).count()),
         [1, 1, 0, 0]
     );
-    p.agrees(&args).counts("pass: hit", 2).counts("loop not unrolled", 1);
+    p.agrees(&args).counts("pass: hit", 1).counts("loop not unrolled", 1);
 }

@@ -10,7 +10,8 @@ use crate::survey::{Mention, Survey};
 /// Fails if clang has met one of `names`: in the text, or by pasting tokens together.
 pub fn check_unseen(survey: &Survey, names: &[Vec<u8>]) -> Result<(), String> {
     let is_seen = |name: &&Vec<u8>| {
-        survey.identifiers.is_none_or(|map| map.get(&survey.memory, name).is_some())
+        survey.identifiers.is_empty()
+            || survey.identifiers.iter().any(|map| map.get(&survey.memory, name).is_some())
     };
     names
         .iter()

@@ -35,7 +35,8 @@ pub struct Survey {
     pub line_tables: Vec<usize>,
     /// The words with its size, each followed by its time.
     pub sizes: Vec<usize>,
-    pub identifiers: Option<StringMap>,
+    /// clang's table of them, and any copy of that which is no longer in use.
+    pub identifiers: Vec<StringMap>,
     /// Why no source can take the stand-in's place.
     pub objection: Option<&'static str>,
 }
@@ -161,8 +162,8 @@ impl Survey {
         entries.sort_by_key(|entry| entry.address);
         entries.dedup_by_key(|entry| entry.address);
         self.metadata = entries;
-        let mut tables = StringMap::entries(memory, maps, SOME_IDENTIFIER).map(|entry| entry.map);
-        self.identifiers = tables.next().filter(|_| tables.next().is_none());
+        self.identifiers =
+            StringMap::entries(memory, maps, SOME_IDENTIFIER).map(|entry| entry.map).collect();
     }
 
     fn object(&self, has_unit_hash: bool) -> Option<&'static str> {
