@@ -4,10 +4,11 @@
 use std::path::Path;
 use std::{fs, io};
 
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 7] = [
     "src",
     "../engine/src",
     "../fatbin/src",
+    "../ir/src",
     "../snapshot/src",
     "../snapshot/preload/src",
     "../../Cargo.lock",

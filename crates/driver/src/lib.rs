@@ -22,6 +22,7 @@ mod plan;
 mod platform;
 mod prefix;
 mod prefix_map;
+mod related;
 pub mod rtc;
 mod scratch;
 mod session;

@@ -78,6 +78,10 @@ pub(crate) fn merge_up_to(passes: &[(&str, &[u8])], failed: Option<&str>) -> Vec
     text
 }
 
+pub(crate) fn has_error(text: &[u8]) -> bool {
+    ERRORS.iter().any(|mark| contains(text, mark))
+}
+
 /// Without the line in which clang counts its warnings and errors.
 pub(crate) fn without_summary(text: &[u8]) -> Vec<u8> {
     let lines = text.split_inclusive(|&byte| byte == b'\n');

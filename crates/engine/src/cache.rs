@@ -11,6 +11,7 @@ use crate::bytes::encode;
 use crate::digest::Digest;
 use crate::inputs::{Checked, Inputs};
 use crate::miss::Miss;
+use crate::roots::Roots;
 use crate::stamp::Epoch;
 use crate::store::{Artifact, Store};
 use crate::system::locked;
@@ -40,6 +41,21 @@ struct Variant {
     artifacts: Vec<Digest>,
     #[serde(with = "serde_bytes")]
     value: Vec<u8>,
+}
+
+impl Variant {
+    fn entry<T: DeserializeOwned>(
+        &self,
+        store: &Store,
+        inputs: Vec<Arc<Inputs>>,
+    ) -> Result<Entry<T>, Miss> {
+        let artifacts = self.artifacts.iter().map(|&digest| store.artifact(digest));
+        Ok(Entry {
+            artifacts: artifacts.collect::<Result<_, _>>()?,
+            value: decode(&self.value)?,
+            inputs,
+        })
+    }
 }
 
 /// A set of inputs that holds, and the digest under which its best stamps are stored.
@@ -85,6 +101,23 @@ impl Cache {
         Err(first_miss.unwrap_or(Miss::Unknown))
     }
 
+    /// The same for a result whose inputs have numbers for their roots.
+    pub(crate) fn get_moved<T: DeserializeOwned>(
+        &self,
+        key: Digest,
+        roots: &Roots,
+    ) -> Result<Entry<T>, Miss> {
+        let store = self.store().ok_or(Miss::Unknown)?;
+        let here = |&digest: &Digest| {
+            let inputs = decode::<Inputs>(&store.blob(digest)?)?.moved(|path| roots.concrete(path));
+            inputs.ok_or(Miss::Damaged)?.stamped(&self.epoch).map(Arc::new)
+        };
+        let open = |variant: &Variant| {
+            variant.entry(store, variant.inputs.iter().map(here).collect::<Result<_, _>>()?)
+        };
+        variants(store, key)?.iter().find_map(|variant| open(variant).ok()).ok_or(Miss::Unknown)
+    }
+
     /// Stores a result, and moves its artifacts into the store. Failure only costs a later miss.
     pub fn put<T: Serialize>(&self, key: Digest, entry: &mut Entry<T>) -> io::Result<()> {
         let Some(store) = self.store() else { return Ok(()) };
@@ -113,9 +146,7 @@ impl Cache {
     ) -> Result<(Vec<Digest>, Entry<T>), Miss> {
         let verdicts = variant.inputs.iter().map(|&digest| self.verdict(store, digest));
         let (digests, inputs) = verdicts.collect::<Result<_, _>>()?;
-        let artifacts = variant.artifacts.iter().map(|&digest| store.artifact(digest));
-        let artifacts = artifacts.collect::<Result<_, _>>()?;
-        Ok((digests, Entry { value: decode(&variant.value)?, artifacts, inputs }))
+        Ok((digests, variant.entry(store, inputs)?))
     }
 
     /// The passes of a file share most of their inputs, so each set is checked once.

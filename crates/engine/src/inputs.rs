@@ -22,6 +22,7 @@ pub struct Inputs {
     pub(crate) folders: Vec<Folder>,
     pub(crate) absences: Vec<Absences>,
     pub(crate) watched: Vec<Watched>,
+    pub(crate) pins: Vec<Pin>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +85,13 @@ pub(crate) struct Watched {
     pub stamp: Option<Stamp>,
 }
 
+/// A folder that must be where it was, when the other paths are [moved](Inputs::moved).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pin {
+    was: OsString,
+    is: OsString,
+}
+
 pub(crate) enum Checked {
     Current,
     /// The contents are the same, but finding that out was slow. These stamps make it quick again.
@@ -91,24 +99,37 @@ pub(crate) enum Checked {
 }
 
 impl Inputs {
+    /// Holds only while these folders are not moved.
+    pub fn pinning<'a>(folders: impl Iterator<Item = &'a OsString>) -> Self {
+        let pins = folders.map(|folder| Pin { was: folder.clone(), is: folder.clone() });
+        Self { pins: pins.collect(), ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.files.len() + self.folders.len() + self.absences.len() + self.watched.len() == 0
     }
 
-    /// The same inputs at other paths, without the stamps, which only hold where they were taken.
-    /// `None` if a path has no counterpart, or if something is known by its stamp alone.
+    /// The same inputs at other paths. `None` if a path has no counterpart, or if something is
+    /// known by its stamp alone.
     pub(crate) fn moved(&self, place: impl Fn(&OsStr) -> Option<OsString>) -> Option<Self> {
         let mut moved = self.watched.is_empty().then(|| self.clone())?;
-        let files = moved.files.iter_mut().map(|file| (&mut file.path, &mut file.stamp));
-        let folders =
-            moved.absences.iter_mut().map(|absences| (&mut absences.folder, &mut absences.stamp));
-        for (path, stamp) in files.chain(folders) {
-            (*path, *stamp) = (place(path.as_os_str())?.into(), None);
-        }
-        for folder in &mut moved.folders {
-            folder.path = place(folder.path.as_os_str())?.into();
+        let files = moved.files.iter_mut().map(|file| &mut file.path);
+        let searched = moved.absences.iter_mut().map(|absences| &mut absences.folder);
+        let paths =
+            files.chain(searched).chain(moved.folders.iter_mut().map(|folder| &mut folder.path));
+        for path in
+            paths.map(PathBuf::as_mut_os_string).chain(moved.pins.iter_mut().map(|pin| &mut pin.is))
+        {
+            *path = place(path)?;
         }
         Some(moved)
+    }
+
+    /// Stamps hold only on the machine where they were taken.
+    pub(crate) fn without_stamps(mut self) -> Self {
+        self.files.iter_mut().for_each(|file| file.stamp = None);
+        self.absences.iter_mut().for_each(|absences| absences.stamp = None);
+        self
     }
 
     /// With this machine's stamps, if everything is as it was recorded.
@@ -140,6 +161,12 @@ impl Inputs {
 
     /// Checks everything, and returns the stamps of the files that had to be read for it.
     fn new_stamps(&self, epoch: &Epoch) -> Result<Vec<(usize, Stamp)>, Miss> {
+        if let Some(pin) = self.pins.iter().find(|pin| pin.is != pin.was) {
+            return Err(Miss::Because(format!(
+                "the result depends on where {} is",
+                pin.was.display()
+            )));
+        }
         let mut new_stamps = Vec::new();
         let mut identities = Identities(HashMap::with_capacity(self.files.len()));
         for (index, file) in self.files.iter().enumerate() {

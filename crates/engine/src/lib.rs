@@ -20,6 +20,7 @@ mod output;
 mod process;
 mod recorder;
 mod remote;
+mod roots;
 mod scratch;
 mod signals;
 mod slots;
@@ -47,9 +48,10 @@ pub use output::{PartialOutput, write_output};
 pub use process::{Capture, Environment, Finished, Process, Usage};
 pub use recorder::{Recorder, Unrecordable, hash_file};
 pub use remote::{
-    Blob, BlobId, BlobList, Fault, NoResult, Order, Remote, RemoteJob, RemoteMode, Roots, Server,
+    Blob, BlobId, BlobList, Fault, NoResult, Order, Remote, RemoteJob, RemoteMode, Server,
     WORKER_COMMAND,
 };
+pub use roots::Roots;
 pub use signals::{Supervised, Temporary, clean_up_on_signals, is_suspended};
 pub use slots::SlotPool;
 pub use stamp::{Epoch, Stamp};

@@ -43,6 +43,12 @@ impl Outcome {
         Self { status: ExitStatus::from_raw(1 << 8), ..Self::default() }
     }
 
+    /// For a recipe that has its own use for the answer.
+    pub fn with_answer_as_message(mut self) -> Self {
+        self.printed.messages.append(&mut self.printed.answer);
+        self
+    }
+
     pub fn depending_on(self, discovered: Result<Vec<Arc<Inputs>>, Unrecordable>) -> Self {
         match discovered {
             Ok(discovered) => Self { discovered, ..self },

@@ -35,7 +35,7 @@ impl Turn {
     }
 
     /// Calls `take_slot` once the turn before has had a slot, or has passed.
-    pub(crate) fn start<T>(&self, take_slot: impl FnOnce() -> T) -> T {
+    pub fn start<T>(&self, take_slot: impl FnOnce() -> T) -> T {
         self.previous_has_started.as_deref().map(OnceLock::wait);
         let slot = take_slot();
         self.pass();

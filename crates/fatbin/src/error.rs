@@ -14,6 +14,15 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl From<fatcc_ir::Error> for Error {
+    fn from(error: fatcc_ir::Error) -> Self {
+        match error {
+            fatcc_ir::Error::Malformed(fault) => Self::Malformed(fault),
+            fatcc_ir::Error::Unsupported(why) => Self::Unsupported(why),
+        }
+    }
+}
+
 impl Error {
     /// Says in which part of a file the fault is.
     pub(crate) fn within(self, part: impl std::fmt::Display) -> Self {
@@ -27,6 +36,10 @@ impl Error {
 
 /// The result of reading or writing a binary.
 pub type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) fn unsupported<T>(why: impl Into<String>) -> Result<T> {
+    Err(Error::Unsupported(why.into()))
+}
 
 pub(crate) fn malformed<T>(fault: impl Into<String>) -> Result<T> {
     Err(Error::Malformed(fault.into()))

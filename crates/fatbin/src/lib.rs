@@ -39,6 +39,7 @@ mod kpack;
 mod nvidia;
 mod offload_binary;
 mod processor;
+pub mod rename;
 pub mod scan;
 pub mod spirv;
 mod target;

@@ -17,7 +17,7 @@ use fatcc_engine::{Capture, Finished, Lane, Running, Supervised, Usage, is_suspe
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
-use crate::protocol::{self, Access, DESCRIPTORS, Report, Request, Used};
+use crate::protocol::{self, Access, Complaint, DESCRIPTORS, Order, Report, Request, Used};
 
 /// How long a snapshot may take to fork.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -64,8 +64,21 @@ pub struct Fork<'a> {
     unrecorded: (SystemTime, Duration),
     /// In their order, if the request asks for them. Its own files are left out.
     pub accesses: Vec<Access>,
-    /// Whether LLVM has raised a warning since the checkpoint, shown or not.
-    pub has_complained: bool,
+    pub findings: Findings,
+}
+
+/// What the library has seen in the tool.
+#[derive(Default)]
+pub struct Findings {
+    /// The warnings and errors that LLVM has raised since the first checkpoint, shown or not.
+    /// `None` for one that cannot be repeated.
+    pub complaints: Vec<Option<Complaint>>,
+    /// How many bytes clang has printed for those.
+    pub complaints_len: u64,
+    /// Those of the watched words that the preprocessor has made, if that can be told.
+    pub composed: Option<Vec<Vec<u8>>>,
+    pub alike_versions: Vec<u32>,
+    pub are_equal: bool,
 }
 
 impl Task {
@@ -140,7 +153,7 @@ impl<'a> Fork<'a> {
             stderr,
             unrecorded,
             accesses: Vec::new(),
-            has_complained: false,
+            findings: Findings::default(),
         };
         match fork.report()? {
             Report::Started { pid } => {
@@ -157,7 +170,13 @@ impl<'a> Fork<'a> {
         let (event, used) = loop {
             match self.report()? {
                 Report::Accessed(access) => self.accesses.push(access),
-                Report::Complained => self.has_complained = true,
+                Report::Complained(complaint, len) => {
+                    self.findings.complaints.push(complaint);
+                    self.findings.complaints_len += len;
+                }
+                Report::Composed(words) => self.findings.composed = Some(words),
+                Report::AlikeVersions(versions) => self.findings.alike_versions = versions,
+                Report::Compared(are_equal) => self.findings.are_equal = are_equal,
                 Report::Paused(used, bytes) => break (Event::Paused(bytes), used),
                 Report::AtCheckpoint(used) => break (Event::AtCheckpoint, used),
                 Report::Ended(used, code @ (0 | 1)) => {
@@ -184,10 +203,12 @@ impl<'a> Fork<'a> {
     }
 
     /// Lets it go on from its checkpoint.
-    pub fn resume(&mut self) -> io::Result<()> {
+    pub fn resume(&mut self, order: &Order) -> io::Result<()> {
         self.lane.take_slot()?;
         self.unrecorded.0 = SystemTime::now();
-        Ok(rustix::net::send(self.channel.get_ref(), &[1], SendFlags::NOSIGNAL).map(drop)?)
+        let mut message = Vec::new();
+        protocol::frame(&mut message, order)?;
+        protocol::send(self.channel.get_ref(), &message)
     }
 
     /// What it has written to its standard error so far.
@@ -245,6 +266,12 @@ impl Access {
 impl From<io::Error> for NoFork {
     fn from(error: io::Error) -> Self {
         Self::Lost(error.to_string())
+    }
+}
+
+impl From<NoFork> for io::Error {
+    fn from(failure: NoFork) -> Self {
+        Self::other(failure.to_string())
     }
 }
 

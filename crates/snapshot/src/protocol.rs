@@ -46,6 +46,8 @@ pub struct Request {
     pub pause: Option<Pause>,
     pub checkpoint: Option<Checkpoint>,
     pub reports_accesses: bool,
+    /// Words of which fatcc must know whether the preprocessor has put them together.
+    pub watched_words: Vec<Vec<u8>>,
 }
 
 /// What clang derives from the stand-ins.
@@ -83,12 +85,40 @@ pub struct Pause {
     pub is_tied: bool,
 }
 
-/// Has clang hand over its bitcode between the front end and the optimiser, and wait for a byte.
-#[derive(Clone, Serialize, Deserialize)]
+/// Has clang hand over its bitcode between the front end and the optimiser, and wait for an [`Order`].
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// These two tell the module from whatever else is in memory.
     pub input: Vec<u8>,
     pub triple: Vec<u8>,
+    /// Whether to leave out the source's folder, and clang's numbers for places in the source.
+    pub hides_origin: bool,
+    /// The device library's numbers for related GPUs, and which of them is this one's.
+    pub isa_versions: Option<(Vec<u32>, u32)>,
+}
+
+/// What a tool that waits at a checkpoint is to do. After any but the first, it waits again.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Finish,
+    /// Runs the optimiser, and hands over its bitcode.
+    Optimise,
+    /// Shows what an optimiser has raised for the same bitcode, as this source's pragmas have it.
+    Repeat(Vec<Complaint>),
+    /// Asks LLVM's tables whether two processors are the same, once both have these features.
+    Compare {
+        processors: [String; 2],
+        features: String,
+    },
+}
+
+/// The optimiser's warning that it has not done what a pragma asks of a loop.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Complaint {
+    pub function: Vec<u8>,
+    pub message: Vec<u8>,
+    /// With debug information: a folder and a file's name, a line and a column.
+    pub place: Option<([Vec<u8>; 2], [u32; 2])>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,8 +132,14 @@ pub enum Report {
     /// With the bytes of memory that it shares with no other process.
     Paused(Used, u64),
     AtCheckpoint(Used),
-    /// After the checkpoint, LLVM has given clang a warning or an error, which clang may hide.
-    Complained,
+    /// After the checkpoint, LLVM has given clang a warning or an error, and clang has printed
+    /// this many bytes for it. `None` if it cannot be repeated.
+    Complained(Option<Complaint>, u64),
+    /// Those of the watched words that the preprocessor has made.
+    Composed(Vec<Vec<u8>>),
+    /// The ISA versions for which the module is the same. Its bitcode has the first.
+    AlikeVersions(Vec<u32>),
+    Compared(bool),
     Ended(Used, i32),
 }
 

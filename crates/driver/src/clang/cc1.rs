@@ -181,6 +181,16 @@ impl Cc1 {
         self.has("-emit-llvm-bc") || self.has("-emit-llvm")
     }
 
+    /// Whether that is assembly or IR for people to read.
+    pub fn writes_text(&self) -> bool {
+        self.has("-S") || self.has("-emit-llvm")
+    }
+
+    /// Whether its IR has debug information. For remarks, clang makes some that it does not write.
+    pub fn has_positions(&self) -> bool {
+        self.find("-debug-info-kind=").or(self.find("-R")).is_some()
+    }
+
     /// clang's major version.
     pub fn release(&self) -> Option<u32> {
         let resources = Path::new(self.find("-resource-dir")?.value()).file_name()?.to_str()?;

@@ -37,8 +37,6 @@ pub(crate) enum SearchKind {
 pub(crate) enum Effect {
     /// It reads or writes something that the cache cannot follow, so clang does the whole job.
     Unsupported,
-    /// It adds code that may hold the names of files, or their hashes.
-    Instruments,
     /// It is a language option that steers the back end, and clang ignores language options when
     /// its input is bitcode.
     BackEndNeedsSource,
@@ -86,11 +84,11 @@ const OPTIONS: &[(Class, &[Effect], &[&str])] = &[
         // Code that could do anything.
         "-load", "-plugin*", "-add-plugin", "-fpass-plugin*", "-fthinlto-index*",
     ]),
-    (Other, &[Instruments, BackEndNeedsSource, NeedsRealFatBinary], &[
+    (Other, &[BackEndNeedsSource, NeedsRealFatBinary], &[
         "-fsanitize*", "-fprofile*", "-fmemory-profile*", "-fcoverage-mapping", "-fembed-*", "-fxray*",
-        "-fopenmp-targets*", "--hipstdpar*",  "-ffat-lto-objects",
+        "-fopenmp-targets*", "--hipstdpar*", "-ffat-lto-objects",
     ]),
-    (Other, &[Instruments, BackEndNeedsSource], &["-fopenmp*"]),
+    (Other, &[BackEndNeedsSource], &["-fopenmp*"]),
     (Other, &[NeedsRealFatBinary], &["-mcmodel*", "-mlarge-data-threshold*"]),
     (Other, &[BackEndNeedsSource], &[
         "-ffp-contract=fast", "-ffast-math", "-funsafe-math-optimizations", "-menable-unsafe-fp-math",
@@ -121,7 +119,7 @@ pub(super) fn value_follows(name: &[u8]) -> bool {
 }
 
 /// A pattern that ends in `*` is a prefix.
-pub(crate) fn matches_pattern(name: &[u8], pattern: &str) -> bool {
+pub(super) fn matches_pattern(name: &[u8], pattern: &str) -> bool {
     pattern
         .strip_suffix('*')
         .map_or(name == pattern.as_bytes(), |start| name.starts_with(start.as_bytes()))

@@ -3,6 +3,7 @@
 mod cc1;
 mod cc1_options;
 mod dry_run;
+mod known_options;
 mod listing;
 mod wrapper;
 
@@ -10,12 +11,14 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use fatcc_engine::{Action, Arg, Command, Environment};
+use md5::{Digest as _, Md5};
 
 pub(crate) use self::cc1::{Cc1, Cc1Option};
-pub(crate) use self::cc1_options::{Class, Effect, SearchKind, matches_pattern};
+pub(crate) use self::cc1_options::{Class, Effect, SearchKind};
 pub(crate) use self::dry_run::{
     Planned, dry_run, dry_run_through_wrapper, planned, planned_as, refusal,
 };
+pub(crate) use self::known_options::first_unknown;
 pub(crate) use self::listing::{ListedCommand, Listing, quote};
 use crate::bytes::words;
 
@@ -43,6 +46,16 @@ pub(crate) fn command(program: &Path, args: impl IntoIterator<Item: Into<Arg>>) 
 /// The `-cc1` options that write every file that is read to `depfile`, for [`crate::depfile::parse`].
 pub(crate) fn list_headers(depfile: &Path) -> Vec<OsString> {
     words!["-dependency-file", depfile, "-MT", "x", "-sys-header-deps"]
+}
+
+/// What stands for a unit ID in the names of symbols.
+pub(crate) fn unit_hash(id: &[u8]) -> String {
+    format!("{:x}", u128::from_le_bytes(Md5::digest(id).into()) as u64)
+}
+
+/// That of LLVM's interface for pass plugins.
+pub(crate) fn plugin_version(release: Option<u32>) -> u32 {
+    if release < Some(22) { 1 } else { 2 }
 }
 
 /// The driver has turned the variables that matter into options.

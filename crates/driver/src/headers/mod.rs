@@ -2,6 +2,7 @@
 
 mod lead;
 mod lexer;
+mod mentions;
 mod reading;
 mod scan;
 mod scans;
@@ -9,6 +10,7 @@ mod search;
 
 pub(crate) use self::lead::{Step, StepKind, lead};
 pub(crate) use self::lexer::has_word;
+pub(crate) use self::mentions::{Mentions, NAME_OF_KERNEL, NAMES_OF_GPU};
 pub(crate) use self::reading::{Dependency, Reading, opened_files};
 pub(crate) use self::scan::{Guard, Include, Scan};
 pub(crate) use self::scans::{Scans, read_stamped};

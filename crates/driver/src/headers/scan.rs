@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use super::lexer::{Lexer, Token, logical_lines};
+use super::mentions::Mentions;
 use crate::bytes::{contains, os};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -31,6 +32,9 @@ pub(crate) struct Scan {
     pub computes_includes: bool,
     /// `#pragma GCC dependency`, in any of its forms.
     pub compares_times: bool,
+    /// Whether it has anything but directives.
+    pub has_code: bool,
+    pub mentions: Mentions,
 }
 
 impl Scan {
@@ -38,7 +42,7 @@ impl Scan {
         let text = logical_lines(text);
         let mut scanner = Scanner {
             lexer: Lexer { text: &text, position: 0 },
-            scan: Scan::default(),
+            scan: Scan { mentions: Mentions::of(&text), ..Scan::default() },
             depth: 0,
             wrapper: None,
             last_word: b"",
@@ -46,7 +50,7 @@ impl Scan {
         scanner.file();
         if contains(&text, "??=") || contains(&text, "??/\n") {
             // Trigraphs may hide a directive.
-            scanner.scan.guard = None;
+            (scanner.scan.guard, scanner.scan.has_code) = (None, true);
         }
         scanner.scan
     }
@@ -74,6 +78,7 @@ impl<'a> Scanner<'a> {
                 Token::EndOfLine => {}
                 Token::Hash => self.directive(),
                 _ => {
+                    self.scan.has_code = true;
                     self.note(first);
                     while self.next_in_line().is_some() {}
                 }

@@ -7,6 +7,7 @@ use fatcc_engine::Key;
 
 use crate::args::{Kind, Request};
 use crate::bytes::{Word, contains, joined, os};
+use crate::clang::unit_hash;
 use crate::prefix_map;
 
 /// The `-cuid` option, unless the user has chosen one.
@@ -54,7 +55,10 @@ pub(super) fn option(request: &Request, source: &Path, repeat: usize) -> Option<
     });
     let id = Key::new("cuid").text(place(source)).text(place(output)).text(repeat.to_string());
     let id = id.texts(mapped).finish();
-    Some(format!("-cuid={id:.16}").into())
+    // Its hash must be as long as the stand-in's, whose place it takes.
+    let mut ids = std::iter::successors(Some(id), |&id| Some(Key::new("cuid").digest(id).finish()))
+        .map(|id| format!("{id:.16}"));
+    ids.find(|id| unit_hash(id.as_bytes()).len() == 16).map(|id| joined("-cuid=", id))
 }
 
 fn leaves_the_code_alone(option: &OsStr) -> bool {

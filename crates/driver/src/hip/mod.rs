@@ -9,6 +9,7 @@ mod dependencies;
 mod hardening;
 mod hipcc;
 mod invocation;
+mod late_name;
 mod link;
 mod package;
 mod source;

@@ -1,5 +1,6 @@
 //! Runs a graph: its processes side by side, and its packaging here.
 
+use std::ffi::OsStr;
 use std::io;
 use std::sync::OnceLock;
 
@@ -12,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::headers::Dependency;
 use crate::messages;
 use crate::pass::{PassJob, Passes};
-use crate::plan::{BundleEntry, FatBinary, Graph, Node, NodeId, Pass, Tool};
+use crate::plan::{BundleEntry, FatBinary, Graph, LateName, Node, NodeId, Pass, Tool, name_late};
+use crate::related::{Gpu, Stage};
 
 const PLACEHOLDER: &[u8] = b"fatcc puts the fat binary here";
 
@@ -23,10 +25,13 @@ pub(super) struct Package {
     pub dependencies: Vec<Dependency>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Packager<'a> {
     pub executor: &'a Executor,
     pub passes: &'a Passes,
     pub graph: &'a Graph,
+    /// If the graph has a stand-in for the unit ID.
+    pub late_name: Option<&'a LateName>,
     pub tools: &'a Tools,
     /// A copy of standard input, if that is the source.
     pub stdin: Option<&'a Artifact>,
@@ -40,15 +45,39 @@ struct Progress<'a> {
     results: Vec<OnceLock<Package>>,
     /// One for each pass, in their order.
     turns: Vec<Turn>,
+    /// For each node that is a pass, the GPUs for which it stands.
+    alike: Vec<OnceLock<Vec<Gpu>>>,
 }
 
 impl Packager<'_> {
+    /// `own_id` is the option with the unit ID, if fatcc has chosen that.
+    pub fn build_named(&self, own_id: Option<&OsStr>) -> Package {
+        let late = own_id
+            .filter(|_| self.executor.has_cache())
+            .and_then(|option| name_late(self.graph, option));
+        let Some((graph, name)) = late else { return self.build() };
+        let package = Packager { graph: &graph, late_name: Some(&name), ..*self }.build();
+        if let Err(Error::Binary(fatbin::Error::Unsupported(why))) = &package.contents {
+            self.executor.journal.explain(
+                &self.graph.output.display(),
+                format_args!("again, with its own unit ID: {why}"),
+            );
+            return self.build();
+        }
+        Package { messages: name.put_into_messages(&package.messages), ..package }
+    }
+
     /// Like clang, it reports nothing past the first failure.
-    pub fn build(&self) -> Package {
+    fn build(&self) -> Package {
         let nodes = &self.graph.nodes;
         let results = nodes.iter().map(|_| OnceLock::new()).collect();
-        let progress =
-            Progress { packager: self, results, turns: Turn::series(self.graph.passes().count()) };
+        let alike = nodes.iter().map(|_| OnceLock::new()).collect();
+        let progress = Progress {
+            packager: self,
+            results,
+            alike,
+            turns: Turn::series(self.graph.passes().count()),
+        };
         let is_process = |&id: &NodeId| matches!(nodes[id], Node::Pass(_) | Node::Tool { .. });
         side_by_side(&Vec::from_iter((0..nodes.len()).filter(is_process)), |&id| {
             drop(progress.contents(id))
@@ -90,6 +119,7 @@ impl Progress<'_> {
     fn contents(&self, id: NodeId) -> Result<Data> {
         let package = self.results[id].get_or_init(|| {
             let package = self.make(id).unwrap_or_else(|error| Package::of(Err(error)));
+            let _ = self.alike[id].set(Vec::new());
             if package.contents.is_err() {
                 self.turns[self.passes_before(id + 1)..].iter().for_each(Turn::cancel);
             }
@@ -115,10 +145,22 @@ impl Progress<'_> {
                     FatBinary::Placeholder => Some(PLACEHOLDER.to_vec().into()),
                     FatBinary::Of(node) => Some(self.contents(node)?),
                 };
-                return self.compile(id, PassJob { fat_binary: embedded, ..self.job(pass) });
+                let job = PassJob {
+                    fat_binary: embedded,
+                    alike: Some(&self.alike[id]),
+                    ..self.job(pass)
+                };
+                self.wait_for_sibling(id, &job);
+                let package = self.compile(id, job)?;
+                return Ok(if pass.feeds_lld { package } else { self.named(package, None) });
             }
             Node::Tool { tool, command, inputs } => {
-                return self.run_tool(id, *tool, command, inputs);
+                let package = self.run_tool(id, *tool, command, inputs)?;
+                return Ok(if *tool == Tool::Lld {
+                    self.named(package, Some(self.contents(inputs[0])?))
+                } else {
+                    package
+                });
             }
             Node::Bundle { entries, alignment } => {
                 compress(executor, bundle::write(&self.filled(entries)?, *alignment), *compression)?
@@ -134,17 +176,37 @@ impl Progress<'_> {
                 match (object, graph.pass_behind(host)) {
                     // The host turns out to need the real fat binary.
                     (Err(fatbin::Error::Unsupported(_)), Some(pass)) => {
-                        self.compile(
-                            host,
-                            PassJob { fat_binary: Some(fat_binary), ..self.job(pass) },
-                        )?
-                        .contents?
+                        let job = PassJob { fat_binary: Some(fat_binary), ..self.job(pass) };
+                        self.named(self.compile(host, job)?, None).contents?
                     }
                     (object, _) => object?,
                 }
             }
         };
         Ok(Package::of(Ok(contents)))
+    }
+
+    /// If the first GPU of its class turns out to stand for it, the cache will have its result.
+    fn wait_for_sibling(&self, id: NodeId, job: &PassJob) {
+        let (siblings, own) = (job.siblings(), Gpu::of(&job.pass.cc1));
+        let is_sibling = |node: &Node| matches!(node, Node::Pass(pass) if Gpu::of(&pass.cc1).is_some_and(|gpu| siblings.contains(&gpu)));
+        let earlier = &self.packager.graph.nodes[..if siblings.is_empty() { 0 } else { id }];
+        let Some(first) =
+            earlier.iter().position(is_sibling).filter(|_| self.packager.executor.has_cache())
+        else {
+            return;
+        };
+        self.turns[self.passes_before(id)].start(|| ());
+        if own.is_some_and(|own| self.alike[first].wait().contains(&own)) {
+            drop(self.contents(first));
+        }
+    }
+
+    /// With the real unit ID. `input` is what lld has linked.
+    fn named(&self, package: Package, input: Option<Data>) -> Package {
+        let Some(name) = self.packager.late_name else { return package };
+        let rename = |code| Ok(name.put_into(&code, input.as_ref().unwrap_or(&code))?);
+        Package { contents: package.contents.and_then(rename), ..package }
     }
 
     fn filled(&self, entries: &[BundleEntry]) -> Result<Vec<bundle::Entry>> {
@@ -156,8 +218,17 @@ impl Progress<'_> {
     }
 
     fn job<'p>(&'p self, pass: &'p Pass) -> PassJob<'p> {
-        let &Packager { tools, stdin, wants_dependencies, .. } = self.packager;
-        PassJob { stdin, wants_dependencies, ..PassJob::new(pass, tools) }
+        let &Packager { graph, tools, stdin, wants_dependencies, .. } = self.packager;
+        let shares_optimiser = Gpu::of(&pass.cc1).is_some_and(|own| {
+            let others = own
+                .class(Stage::Optimiser)
+                .into_iter()
+                .filter(|other| !own.class(Stage::CodeGeneration).contains(other));
+            others.into_iter().any(|other| {
+                graph.passes().any(|pass| pass.name.split(':').next() == Some(other.name))
+            })
+        });
+        PassJob { stdin, wants_dependencies, shares_optimiser, ..PassJob::new(pass, tools) }
     }
 
     fn compile(&self, id: NodeId, job: PassJob) -> Result<Package> {

@@ -89,12 +89,13 @@ impl<'a> Compilation<'a> {
             executor: &session.executor,
             passes: &session.passes,
             graph: &plan,
+            late_name: None,
             tools: &tools,
             stdin: self.stdin.as_ref(),
             wants_dependencies: request.dependencies.wanted,
             compression: request.compression(),
         };
-        let mut package = packager.build();
+        let mut package = packager.build_named(self.cuid.as_deref());
         // clang's driver would give standard input to its first pass alone.
         if session.verify && self.stdin.is_none() {
             let args = |output: &Path| {

@@ -5,16 +5,20 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use fatcc_engine::{Outcome, Stamp, Work};
+use fatcc_engine::{Finished, Outcome, Stamp, Work};
 use fatcc_snapshot::{Access, Checkpoint, LIBRARY_PATH, Launcher, NoFork, Task};
 
 use super::files_read::FilesRead;
 use super::follow::Follower;
 use super::job::PassJob;
 use super::mishap::{Mishap, note_long_way};
+use super::siblings;
+use super::vetting::Vetting;
 use crate::bytes::{Word, joined};
-use crate::headers::{Scans, SearchPath, read_stamped};
+use crate::clang;
+use crate::headers::{NAME_OF_KERNEL, Scans, SearchPath, read_stamped};
 use crate::prefix::{self, SourcePass};
+use crate::related::{Gpu, Prober, Stage};
 
 pub(super) struct Forked<'a> {
     pub job: &'a PassJob<'a>,
@@ -30,10 +34,14 @@ impl Forked<'_> {
     pub fn compile(&self, after_headers: bool) -> Compiled {
         let Self { job, work, .. } = *self;
         let cc1 = &job.pass.cc1;
+        let may_need_text = job.needs_positions || cc1.has_positions();
         if after_headers
             && cc1.is_gpu_source()
             && job.stdin.is_none()
-            && !(job.needs_positions && Mishap::ShowsPositions.has_happened(work))
+            && !(may_need_text
+                && [Mishap::ShowsPositions, Mishap::LooksUpSource]
+                    .iter()
+                    .any(|mishap| mishap.has_happened(work)))
         {
             match self.after_prefix() {
                 Err(why) if !work.lane.turn.is_cancelled() => {
@@ -82,7 +90,12 @@ impl Forked<'_> {
         let (fork, prefix) = prefix::fork(&subject, &with_output)?;
         let read =
             source_stamp.map(|stamp| Access::Opened(cc1.input().bytes().into(), stamp.identity()));
-        Follower { forked: self, prefix: Some(&prefix), source: read, texts: &own }.follow(fork)
+        Follower {
+            vetting: Vetting { forked: self, prefix: Some(&prefix) },
+            source: read,
+            texts: &own,
+        }
+        .follow(fork)
     }
 
     fn of_text(&self) -> Compiled {
@@ -92,7 +105,7 @@ impl Forked<'_> {
         job.virtual_texts().try_for_each(|(path, text)| task.add_file(path, text))?;
         let stdin = job.stdin_text()?;
         let texts: Vec<(&Path, &[u8])> = job.texts(stdin.as_deref()).collect();
-        Follower { forked: self, prefix: None, source: None, texts: &texts }
+        Follower { vetting: Vetting { forked: self, prefix: None }, source: None, texts: &texts }
             .follow(launcher.fork_tool(work, &process, task)?)
     }
 
@@ -104,19 +117,51 @@ impl Forked<'_> {
             && cc1.is_optimised()
             && self.job.virtual_files.is_empty()
             && !Mishap::NoPlugin.has_happened(self.work);
-        has_checkpoint.then(|| if cc1.release() < Some(22) { 1 } else { 2 })
+        has_checkpoint.then(|| clang::plugin_version(cc1.release()))
     }
 
     fn new_task(&self) -> io::Result<Task> {
         let (cc1, plugin_version, mut task) =
             (&self.job.pass.cc1, self.plugin_version(), Task::new()?);
         (task.request.reports_accesses, task.request.plugin_version) = (true, plugin_version);
+        task.request
+            .watched_words
+            .extend(self.job.may_learn_unit_id().then(|| NAME_OF_KERNEL.into()));
         if let Some(triple) = plugin_version.and(cc1.find("-triple")) {
             let (input, triple) = (cc1.input().bytes().into(), triple.value().bytes().into());
-            task.request.checkpoint = Some(Checkpoint { input, triple });
+            let isa_versions = Gpu::of(cc1).and_then(|gpu| {
+                let related = gpu.class(Stage::Optimiser).into_iter().map(Gpu::isa_version);
+                related
+                    .collect::<Option<Vec<_>>>()
+                    .filter(|related| related.len() > 1)
+                    .zip(gpu.isa_version())
+            });
+            task.request.checkpoint = Some(Checkpoint {
+                input,
+                triple,
+                hides_origin: self.job.hides_origin(),
+                isa_versions,
+            });
+            task.request
+                .watched_words
+                .extend(siblings::telling_words(self.job).into_iter().map(Vec::from));
             task.bitcode = Some(File::create(self.bitcode())?);
         }
         Ok(task)
+    }
+
+    pub fn prober(&self) -> Prober<'_> {
+        let Self { job, work, launcher, .. } = *self;
+        Prober { lane: work.lane, launcher, clang: job.pass.cc1.program(), tools: job.tools }
+    }
+
+    /// The outcome of `work`, whose first command has ended like this.
+    pub fn link(&self, work: &Work, clang: Finished) -> io::Result<Outcome> {
+        let mut clang = Some(clang);
+        let outcome = work.run_commands(|_, process| {
+            clang.take().map_or_else(|| self.launcher.run_tool(work, process), Ok)
+        });
+        outcome.map(Outcome::with_answer_as_message)
     }
 
     pub fn bitcode(&self) -> std::path::PathBuf {

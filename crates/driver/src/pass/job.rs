@@ -2,14 +2,17 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use fatbin::Data;
 use fatcc_engine::{Action, ActionInput, Artifact, FileId, Key, Label, Reach, Tools};
 
 use super::virtual_files::VirtualFile;
 
+use crate::bytes::Word;
 use crate::clang;
 use crate::plan::Pass;
+use crate::related::{Gpu, Stage};
 use crate::scratch::action_input;
 
 pub(crate) struct PassJob<'a> {
@@ -23,6 +26,10 @@ pub(crate) struct PassJob<'a> {
     pub wants_dependencies: bool,
     /// Whether its result must have clang's own numbers for places in the source, as IR shows them.
     pub needs_positions: bool,
+    /// Whether the command has a GPU that shares its optimiser, but not its code.
+    pub shares_optimiser: bool,
+    /// Gets the GPUs that need no pass of their own, as soon as that is known.
+    pub alike: Option<&'a OnceLock<Vec<Gpu>>>,
 }
 
 impl<'a> PassJob<'a> {
@@ -35,7 +42,35 @@ impl<'a> PassJob<'a> {
             virtual_files: &[],
             wants_dependencies: false,
             needs_positions: pass.cc1.writes_ir() && !pass.feeds_lld,
+            shares_optimiser: false,
+            alike: None,
         }
+    }
+
+    pub(super) fn has_known_options(&self) -> bool {
+        clang::first_unknown(&self.pass.cc1).is_none()
+    }
+
+    /// Whether the result has no use for the source's folder, or for places in the source.
+    pub(super) fn hides_origin(&self) -> bool {
+        // For NVIDIA's GPUs, LLVM names constructors by a hash of the source's path.
+        let is_nvidias =
+            self.pass.cc1.find("-triple").is_some_and(|triple| triple.value().begins("nvptx"));
+        !self.needs_positions && !is_nvidias && self.has_known_options()
+    }
+
+    /// The GPUs, its own included, that may share all of the pass. None if that is only its own.
+    pub fn siblings(&self) -> Vec<Gpu> {
+        let is_code =
+            !self.needs_positions && !self.pass.cc1.writes_text() && self.pass.cc1.is_optimised();
+        let class =
+            Gpu::of(&self.pass.cc1).filter(|_| is_code).map(|gpu| gpu.class(Stage::CodeGeneration));
+        class.filter(|class| class.len() > 1).unwrap_or_default()
+    }
+
+    /// Whether it has a stand-in for its unit ID, and that is part of its kernels' names.
+    pub(super) fn may_learn_unit_id(&self) -> bool {
+        self.pass.real_id.is_some() && self.pass.cc1.has("-fgpu-rdc")
     }
 
     pub(super) fn virtual_texts(&self) -> impl Iterator<Item = (&'a Path, &'a [u8])> + use<'a> {

@@ -11,9 +11,12 @@ use fatcc_engine::{
 use fatcc_snapshot::{Event, Task};
 
 use super::Passes;
+use super::disguise::Disguise;
+use crate::bytes::{Word, contains};
 use crate::clang;
 use crate::headers::opened_files;
 use crate::plan::lld_is_self_contained;
+use crate::related::{Gpu, LLD_OPTION, Prober, Stage};
 
 /// Bitcode or an object for one GPU.
 #[derive(Clone)]
@@ -43,6 +46,73 @@ impl Piece {
 impl Passes {
     /// `pieces` are the inputs of `command`.
     pub fn run_lld(
+        &self,
+        lane: &Lane,
+        label: Label,
+        command: Command,
+        tools: &Tools,
+        pieces: &[Piece],
+    ) -> io::Result<Outcome> {
+        let Some((disguise, disguised)) = self.disguised(lane, &command, tools, pieces)? else {
+            return self.run_as_given(lane, label, command, tools, pieces);
+        };
+        let mut outcome = self.run_as_given(
+            lane,
+            label.clone(),
+            disguise.command(command.clone()),
+            tools,
+            &disguised,
+        )?;
+        // A message may name the GPU.
+        if contains(&outcome.printed.messages, "gfx") {
+            return self.run_as_given(lane, label, command, tools, pieces);
+        }
+        for output in &mut outcome.outputs {
+            *output =
+                disguise.take_off_file(output, &lane.executor.scratch_folder()?.join("code"))?;
+        }
+        Ok(outcome)
+    }
+
+    /// The pieces in a disguise, under which related GPUs and edited sources share the job.
+    fn disguised(
+        &self,
+        lane: &Lane,
+        command: &Command,
+        tools: &Tools,
+        pieces: &[Piece],
+    ) -> io::Result<Option<(Disguise, Vec<Piece>)>> {
+        let args = || command.args.iter().map(|arg| &arg.text);
+        let is_plain = lld_is_self_contained(command)
+            && !args().any(|arg| arg.begins("--compress"))
+            && pieces.iter().all(|piece| piece.data.starts_with(fatcc_ir::MAGIC));
+        let Some(launcher) = self.launcher(lane.executor).filter(|_| is_plain) else {
+            return Ok(None);
+        };
+        let mut contents =
+            pieces.iter().map(|piece| piece.data.to_vec()).collect::<io::Result<Vec<_>>>()?;
+        let gpus = || {
+            let name = args().rev().find_map(|arg| arg.after(LLD_OPTION))?.to_str()?;
+            let gpu = Gpu::named(name, fatcc_ir::llvm_version(contents.first()?).ok()?)?;
+            let clang = Path::new(&command.program).with_file_name("clang");
+            Some([
+                gpu,
+                Prober { lane, launcher, clang: &clang, tools }.head(gpu, Stage::CodeGeneration),
+            ])
+        };
+        let gpus = gpus();
+        let disguise = Disguise::put_on_inputs(&mut contents, gpus);
+        if disguise.is_empty() {
+            return Ok(None);
+        }
+        let disguised = pieces
+            .iter()
+            .zip(contents)
+            .map(|(piece, bytes)| Piece::new(piece.name.clone(), bytes.into()));
+        Ok(Some((disguise, disguised.collect::<io::Result<_>>()?)))
+    }
+
+    fn run_as_given(
         &self,
         lane: &Lane,
         label: Label,

@@ -9,6 +9,8 @@ pub(super) enum Mishap {
     NoPlugin,
     /// This source's IR holds clang's own numbers for places in it, which differ in a fork.
     ShowsPositions,
+    /// Its back end raises a warning at a place in the source itself.
+    LooksUpSource,
 }
 
 impl Mishap {
@@ -21,13 +23,14 @@ impl Mishap {
         NoFork::Lost(match self {
             Self::NoPlugin => "clang does not take fatcc's plugin".into(),
             Self::ShowsPositions => "its IR has inline assembly, with clang's own positions".into(),
+            Self::LooksUpSource => "its back end warns of a line that only the text has".into(),
         })
     }
 
     fn key(self, work: &Work) -> Digest {
         match self {
             Self::NoPlugin => Key::new("no plugin").digest(work.action.tools.digest).finish(),
-            Self::ShowsPositions => Key::new("shows positions").digest(work.action.key()).finish(),
+            _ => Key::new("needs its text").bytes(&[self as u8]).digest(work.action.key()).finish(),
         }
     }
 }

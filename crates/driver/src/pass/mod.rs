@@ -1,15 +1,20 @@
 //! One pass over one source file: from the cache if it can be, and else by the shortest safe way.
 
 mod back_end;
+mod disguise;
 mod files_read;
 mod follow;
 mod forked;
 mod job;
 mod lld;
 mod mishap;
+mod paused;
 mod portable;
 mod recipe;
+mod siblings;
+mod stages;
 mod untested;
+mod vetting;
 mod virtual_files;
 
 use std::io;
@@ -105,7 +110,7 @@ impl Passes {
                 .dependencies
                 .take()
                 .unwrap_or_else(|| Dependency::all_in(stored).collect()),
-            messages: [outcome.printed.messages, outcome.printed.answer].concat(),
+            messages: outcome.printed.messages,
         })
     }
 }

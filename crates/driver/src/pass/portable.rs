@@ -1,15 +1,16 @@
-//! Passes in the shared cache. Under `-ffile-prefix-map`, a pass has a key in which the mapped
-//! folders are only numbers, and gets that key if nothing that it read or made names them.
+//! Passes that serve in other folders. Their key has numbers for two kinds of folder: those that
+//! `-ffile-prefix-map` maps, and include folders from which no code is read, such as a build folder
+//! with a header of settings. Nothing that the pass reads or makes may name them.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
-use fatbin::Data;
-use fatcc_engine::{Command, Entry, NoResult, Portable, Printed, Roots};
+use fatcc_engine::{Command, Entry, InputFile, Inputs, Portable, Printed, Role, Roots};
 
 use crate::bytes::{Word, contains, os};
-use crate::clang::{Cc1, Cc1Option, Class, Effect};
+use crate::clang::{Cc1, Cc1Option, Class, SearchKind, first_unknown};
+use crate::headers::Scan;
 use crate::plan::Pass;
 
 /// What stands before a file's name in clang's messages, at the start of a line.
@@ -20,14 +21,45 @@ type Stored = Entry<Printed>;
 
 pub(super) struct PortablePass {
     roots: Roots,
+    mapped: Vec<OsString>,
+    /// It shows only once the pass has run whether code is read from them.
+    searched: Vec<OsString>,
     commands: Vec<Command>,
 }
 
 impl PortablePass {
-    pub fn new(pass: &Pass) -> Option<Self> {
-        let roots = roots(&pass.cc1)?;
-        let clang = Command::new(pass.cc1.program(), abstracted(&pass.cc1, &roots)?);
-        Some(Self { roots, commands: [clang].into_iter().chain(pass.link.clone()).collect() })
+    pub fn new(Pass { cc1, link, .. }: &Pass) -> Option<Self> {
+        first_unknown(cc1).is_none().then_some(())?;
+        let mapped = mapped_folders(cc1).unwrap_or_default();
+        let (places, others) = words(cc1, &mapped)?;
+        let searched = searched_folders(cc1, mapped.folders(), &others);
+        let roots = Roots::new([mapped.folders(), &searched].concat())
+            .filter(|roots| !roots.folders().is_empty())?;
+        let places = places.into_iter().map(|place| roots.abstracted(place));
+        let commands = [Command::new(cc1.program(), places.chain(others))]
+            .into_iter()
+            .chain(link.clone())
+            .collect();
+        Some(Self { roots, mapped: mapped.folders().into(), searched, commands })
+    }
+
+    /// Those of `folders` that the output names, or a source does, in an `#include` or a `#line`.
+    fn named<'f>(&self, entry: &Stored, folders: &[&'f OsString]) -> Option<Vec<&'f OsString>> {
+        let is_own = |file: &&InputFile| {
+            file.role == Role::Source
+                || file.path.is_relative()
+                || names_any(file.path.bytes(), self.roots.folders())
+        };
+        let read = files_of(entry).filter(is_own).map(|file| &*file.path);
+        let mut named = Vec::new();
+        for path in read
+            .chain(entry.artifacts.iter().map(|artifact| artifact.path()))
+            .filter(|_| !folders.is_empty())
+        {
+            let contents = fs_err::read(path).ok()?;
+            named.extend(folders.iter().filter(|folder| contains(&contents, folder.bytes())));
+        }
+        Some(named)
     }
 }
 
@@ -41,43 +73,57 @@ impl Portable for PortablePass {
     }
 
     fn for_any_folder(&self, entry: &Stored) -> Option<Stored> {
-        let (roots, mut entry) = (&self.roots, entry.clone());
+        // Code can ask for its own file's name in ways that leave no trace.
+        let has_code = |file: &InputFile| {
+            fs_err::read(&file.path).map_or(true, |text| Scan::of(&text).has_code)
+        };
+        let gives_code = |folder: &&OsString| {
+            files_of(entry).any(|file| file.path.starts_with(folder) && has_code(file))
+        };
+        let movable: Vec<_> =
+            self.searched.iter().filter(|folder| !gives_code(folder)).chain(&self.mapped).collect();
+
+        let mut entry = entry.clone();
         entry.value.messages =
-            with_names(&entry.value.messages, |rest| Some(roots.abstracted(os(rest))))?;
-        (!names_root(&entry.value.messages, roots) && !files_name_root(&entry, roots))
-            .then_some(entry)
+            with_names(&entry.value.messages, |rest| Some(self.roots.abstracted(os(rest))))?;
+        let named = self.named(&entry, &movable)?;
+        let is_free = |folder: &OsString| {
+            movable.contains(&folder)
+                && !named.contains(&folder)
+                && !contains(&entry.value.messages, folder.bytes())
+        };
+        (self.mapped.iter().all(is_free) && self.roots.folders().iter().any(is_free))
+            .then_some(())?;
+        let pins = Inputs::pinning(self.searched.iter().filter(|folder| !is_free(folder)));
+        entry.inputs.insert(0, Arc::new(pins));
+        Some(entry)
     }
 
-    /// A name that was not mapped on the other machine would be mapped here.
-    fn for_this_folder(&self, mut entry: Stored) -> Result<Stored, NoResult> {
-        let messages = with_names(&entry.value.messages, |rest| self.roots.concrete(os(rest)))
-            .filter(|_| !files_name_root(&entry, &self.roots));
+    /// A name that was not mapped in the other folder would be mapped here.
+    fn for_this_folder(&self, mut entry: Stored) -> Option<Stored> {
         entry.value.messages =
-            messages.ok_or_else(|| NoResult::Miss("it names this folder".into()))?;
-        Ok(entry)
+            with_names(&entry.value.messages, |rest| self.roots.concrete(os(rest)))?;
+        self.named(&entry, &Vec::from_iter(&self.mapped))?.is_empty().then_some(entry)
     }
 }
 
+fn files_of(entry: &Stored) -> impl Iterator<Item = &InputFile> {
+    entry.inputs.iter().flat_map(|inputs| &inputs.files)
+}
+
 /// The folders that are mapped both in macros and in debug information.
-fn roots(cc1: &Cc1) -> Option<Roots> {
+fn mapped_folders(cc1: &Cc1) -> Option<Roots> {
     let pairs =
         |name: &'static str| cc1.options.iter().filter_map(move |option| option.name.after(name));
     let in_both = pairs("-fmacro-prefix-map=")
         .filter(|&pair| pairs("-fdebug-prefix-map=").any(|other| other == pair));
-    // With a final slash the folder itself is not mapped, and compression would hide its name.
-    let hides_names = cc1.find("--compress-debug-sections").is_some();
-    let folders: Vec<OsString> = in_both
-        .filter_map(|pair| {
-            let old = pair.around(b'=')?.0.bytes();
-            let folder =
-                Path::new(os(old.strip_suffix(b"/").filter(|_| !hides_names).unwrap_or(old)));
-            (folder.is_absolute() && !folder.bytes().ends_with(b"/") && folder.is_dir())
-                .then(|| folder.into())
-        })
-        .collect();
-    // Instrumentation takes in names that are not mapped, and sometimes only their hashes.
-    let is_plain = cc1.causing(Effect::Instruments).is_none();
-    let roots = Roots::new(folders).filter(|roots| is_plain && !roots.folders().is_empty())?;
+    let folder = |pair: &OsStr| {
+        let old = pair.around(b'=')?.0.bytes();
+        let folder = Path::new(os(old.strip_suffix(b"/").unwrap_or(old)));
+        (folder.is_absolute() && !folder.bytes().ends_with(b"/") && folder.is_dir())
+            .then(|| folder.into())
+    };
+    let roots = Roots::new(in_both.filter_map(folder).collect())?;
     // Another map that matches the start of a root may win, and leave the rest of its name in the output.
     let cuts_into_root = |old: &OsStr| {
         let mut matched =
@@ -93,39 +139,74 @@ fn roots(cc1: &Cc1) -> Option<Roots> {
     (!olds.any(|(old, _)| cuts_into_root(old))).then_some(roots)
 }
 
-/// The command's words. `None` if a root's name would have an effect that is not mapped.
-fn abstracted(cc1: &Cc1, roots: &Roots) -> Option<Vec<OsString>> {
-    let words = |option: &Cc1Option| -> Vec<OsString> {
+/// The user's outermost include folders that are apart from the `mapped` ones, and that no other word names.
+fn searched_folders(cc1: &Cc1, mapped: &[OsString], other_words: &[OsString]) -> Vec<OsString> {
+    let is_users = |option: &&Cc1Option| matches!(option.class, Class::Search(kind) if kind < SearchKind::Toolchain);
+    // Up to any `.`, `..` or doubled slash, so that every spelling of a path in it starts the same.
+    let plain_start = |option: &Cc1Option| {
+        let parts = option.value().bytes().strip_prefix(b"/")?.split(|&byte| byte == b'/');
+        let parts = parts.take_while(|part| !matches!(*part, b"" | b"." | b".."));
+        Some(os(&parts.flat_map(|part| [b"/", part].concat()).collect::<Vec<u8>>()).to_owned())
+    };
+    let mut folders: Vec<OsString> = Vec::new();
+    for folder in cc1.options.iter().filter(is_users).filter_map(plain_start) {
+        let overlaps = |other: &OsString| {
+            Path::new(&folder).starts_with(other) || Path::new(other).starts_with(&folder)
+        };
+        let is_named = other_words.iter().any(|word| contains(word.bytes(), folder.bytes()));
+        if !is_named
+            && !mapped.iter().any(overlaps)
+            && !folders.iter().any(|outer| Path::new(&folder).starts_with(outer))
+            && Path::new(&folder).is_dir()
+        {
+            folders.retain(|inner| !overlaps(inner));
+            folders.push(folder);
+        }
+    }
+    folders
+}
+
+/// The places where the command looks for headers, and its other words with numbers for `mapped`.
+/// `None` if a mapped folder's name would have an effect that is not mapped.
+fn words<'c>(cc1: &'c Cc1, mapped: &Roots) -> Option<(Vec<&'c OsStr>, Vec<OsString>)> {
+    let (mut places, mut others) = (Vec::new(), Vec::<OsString>::new());
+    for option in &cc1.options {
         let name = option.name.around(b'=').map_or(&*option.name, |(name, _)| name);
         let ends = |end: &str| name.bytes().ends_with(end.as_bytes());
         match (option.class, option.value().around(b'=')) {
             (Class::Search(_) | Class::ForcedInclude, _) => {
-                let spelling = option.name.bytes().strip_suffix(option.value().bytes());
-                vec![spelling.map_or(&*option.name, os).into(), roots.abstracted(option.value())]
+                others.push(
+                    option
+                        .name
+                        .bytes()
+                        .strip_suffix(option.value().bytes())
+                        .map_or(&*option.name, os)
+                        .into(),
+                );
+                places.push(option.value());
             }
             (_, Some((old, new))) if ends("-prefix-map") => {
-                vec![name.into(), roots.abstracted(old), new.into()]
+                others.extend([name.into(), mapped.abstracted(old), new.into()])
             }
-            _ if ends("-compilation-dir") => vec![name.into(), roots.abstracted(option.value())],
-            _ => option.words().cloned().collect(),
+            _ if ends("-compilation-dir") => {
+                others.extend([name.into(), mapped.abstracted(option.value())])
+            }
+            _ => others.extend(option.words().cloned()),
         }
-    };
-    let mut all: Vec<OsString> = cc1.options.iter().flat_map(words).collect();
-    all.extend([cc1.language().into(), roots.abstracted(cc1.input().as_os_str())]);
-
+    }
+    others.extend([cc1.language().into(), mapped.abstracted(cc1.input().as_os_str())]);
+    let names_mapped = |word: &OsStr| names_any(word.bytes(), mapped.folders());
+    let mut paths = places.iter().copied().chain([cc1.input().as_os_str()]);
     // Before 17, `__PRETTY_FUNCTION__` shows where a lambda is without the map.
     let maps_all = cc1.release()? >= 17;
-    let searched = cc1
-        .options
-        .iter()
-        .filter(|option| matches!(option.class, Class::Search(_) | Class::ForcedInclude));
-    let mut places = searched.map(Cc1Option::value).chain([cc1.input().as_os_str()]);
-    let is_safe = maps_all || !places.any(|place| names_root(place.bytes(), roots));
-    (is_safe && !all.iter().any(|word| names_root(word.bytes(), roots))).then_some(all)
+    let shows = paths.any(|path| {
+        if maps_all { names_mapped(&mapped.abstracted(path)) } else { names_mapped(path) }
+    });
+    (!shows && !others.iter().any(|word| names_mapped(word))).then_some((places, others))
 }
 
-fn names_root(text: &[u8], roots: &Roots) -> bool {
-    roots.folders().iter().any(|folder| contains(text, folder.bytes()))
+fn names_any(text: &[u8], folders: &[OsString]) -> bool {
+    folders.iter().any(|folder| contains(text, folder.bytes()))
 }
 
 /// `messages`, with `change` applied to each line from the file's name on.
@@ -143,27 +224,4 @@ fn with_names(messages: &[u8], change: impl Fn(&[u8]) -> Option<OsString>) -> Op
         .map(line)
         .collect::<Option<Vec<_>>>()
         .map(|lines| lines.concat())
-}
-
-/// Whether the output names a root, or a source does, in an `#include` or a `#line`.
-fn files_name_root(entry: &Stored, roots: &Roots) -> bool {
-    let read = entry.inputs.iter().flat_map(|inputs| &inputs.files).map(|file| &file.path);
-    let own = read
-        .filter(|path| path.is_relative() || names_root(path.bytes(), roots))
-        .map(|path| Data::open(path).ok());
-    let made = entry.artifacts.iter().map(|artifact| Data::from_file(artifact.file()).ok());
-    own.chain(made)
-        .any(|data| data.is_none_or(|data| streams_root(data.reader(), roots).unwrap_or(true)))
-}
-
-fn streams_root(mut reader: impl Read, roots: &Roots) -> std::io::Result<bool> {
-    let overlap = roots.folders().iter().map(|folder| folder.len()).max().unwrap_or(0);
-    let mut window = Vec::new();
-    while reader.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
-        if names_root(&window, roots) {
-            return Ok(true);
-        }
-        window.drain(..window.len().saturating_sub(overlap));
-    }
-    Ok(false)
 }

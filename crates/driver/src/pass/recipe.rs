@@ -12,9 +12,10 @@ use super::forked::Forked;
 use super::job::PassJob;
 use super::mishap::note_long_way;
 use super::portable::PortablePass;
+use super::siblings;
 use super::untested;
 use super::virtual_files;
-use crate::headers::{Dependency, Reading, Scans, SearchPath};
+use crate::headers::{Dependency, NAME_OF_KERNEL, Reading, Scans, SearchPath};
 use crate::{clang, depfile};
 
 pub(super) struct PassRecipe<'a> {
@@ -30,10 +31,27 @@ pub(super) struct PassRecipe<'a> {
 impl Recipe for PassRecipe<'_> {
     fn make(&self, work: &Work) -> io::Result<Outcome> {
         let (job, search) = (self.job, SearchPath::of(&self.job.pass.cc1));
-        let forked = (self.launcher)().map(|launcher| {
-            untested::check(work, launcher, &job.pass.cc1)?;
-            Forked { job, work, launcher, scans: self.scans, search: &search }
-                .compile(self.forks_after_headers)
+        let forked = (self.launcher)().map(|launcher| Forked {
+            job,
+            work,
+            launcher,
+            scans: self.scans,
+            search: &search,
+        });
+        if let Some(outcome) = forked.as_ref().and_then(siblings::outcome) {
+            return Ok(outcome);
+        }
+        let forked = forked.map(|forked| {
+            untested::check(work, forked.launcher, &job.pass.cc1)?;
+            let (outcome, read) = forked.compile(self.forks_after_headers)?;
+            let is_blind =
+                read.mentions.as_ref().is_some_and(|mentions| !mentions.has(NAME_OF_KERNEL));
+            match job.may_learn_unit_id() && outcome.status.success() && !is_blind {
+                true => {
+                    Err(NoFork::Lost("the source may ask for a name with the unit ID in it".into()))
+                }
+                false => Ok((outcome, read)),
+            }
         });
         let (outcome, record) = match forked {
             Some(Ok(compiled)) => compiled,
@@ -62,10 +80,14 @@ impl PassRecipe<'_> {
             virtual_files::overlay_options(&work.folder, job.virtual_files)?,
         ]
         .concat();
-        let outcome = work.run_commands(|number, mut process| {
-            process.args.extend(extra.iter().filter(|_| number == 0).cloned());
-            work.run(process)
-        })?;
+        let outcome = work
+            .run_commands(|number, mut process| {
+                process.args.extend(extra.iter().filter(|_| number == 0).cloned());
+                // The last of two counts.
+                process.args.extend(job.pass.real_id.clone().filter(|_| number == 0));
+                work.run(process)
+            })?
+            .with_answer_as_message();
         if !outcome.status.success() || !job.wants_dependencies {
             return Ok((outcome, FilesRead::unobserved(Vec::new())));
         }

@@ -11,7 +11,7 @@ use crate::clang::Cc1;
 /// A position in [`Graph::nodes`].
 pub(crate) type NodeId = usize;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Graph {
     /// In clang's order, so each comes after its inputs. The last gives the result.
     pub nodes: Vec<Node>,
@@ -21,7 +21,7 @@ pub(crate) struct Graph {
     pub messages: Vec<u8>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Node {
     Pass(Pass),
     Tool {
@@ -69,6 +69,8 @@ pub(crate) struct Pass {
     pub feeds_lld: bool,
     /// Finishes what clang has left in the first intermediate file, as lld does.
     pub link: Option<Command>,
+    /// The option with the unit ID, if `cc1` has a stand-in for that.
+    pub real_id: Option<OsString>,
 }
 
 /// How a pass embeds device code.
@@ -102,7 +104,7 @@ pub(crate) enum FatBinary {
     Of(NodeId),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct BundleEntry {
     pub id: String,
     /// The host's entry in a fat binary is empty.

@@ -88,6 +88,7 @@ impl Importer {
                 embedding,
                 feeds_lld: false,
                 link: None,
+                real_id: None,
             }),
             output,
         ))

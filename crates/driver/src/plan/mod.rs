@@ -1,9 +1,11 @@
 //! From clang's listing to the graph that fatcc runs. Nothing here starts a process or keeps state.
 
+mod drop_folders;
 mod embed_late;
 mod fuse_links;
 mod graph;
 mod import;
+mod name_late;
 mod show;
 #[cfg(test)]
 mod tests;
@@ -11,6 +13,7 @@ mod tool;
 
 pub(crate) use self::graph::{BundleEntry, Embedding, FatBinary, Graph, Node, NodeId, Pass, Tool};
 pub(crate) use self::import::{pass_name, stored_id};
+pub(crate) use self::name_late::{LateName, name_late};
 pub(crate) use self::tool::{lld_is_self_contained, with_slots};
 use crate::clang::Listing;
 
@@ -35,5 +38,6 @@ pub(crate) fn plan(listing: &Listing, clang_version: u32) -> Result<Graph, Decli
     let mut graph = import::import(listing, clang_version)?;
     fuse_links::rewrite(&mut graph);
     embed_late::rewrite(&mut graph);
+    drop_folders::rewrite(&mut graph);
     Ok(graph)
 }

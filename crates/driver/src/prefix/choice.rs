@@ -10,7 +10,6 @@ use super::cuts::{Cut, Cutter};
 use super::history::History;
 use super::level::{Level, LevelRecipe};
 use super::messages::Translator;
-use super::options;
 use super::stand_in::{SourcePass, StandInPass};
 use crate::bytes::{Word, contains, without_mark};
 use crate::depfile::spelling;
@@ -110,7 +109,7 @@ fn check(original: &SourcePass) -> Result<(), String> {
     let may_include_itself = original.source_stamp.is_none()
         && (scan.computes_includes
             || scan.includes.iter().any(|include| Path::new(&include.name).file_name() == name));
-    if let Some(option) = options::first_unknown(cc1) {
+    if let Some(option) = crate::clang::first_unknown(cc1) {
         Err(format!(
             "the option {} is not known to be safe",
             option.words().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")

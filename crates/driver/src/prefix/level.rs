@@ -17,7 +17,7 @@ use super::cuts::{Cut, FIRST_TAG};
 use super::messages::DIRECTIVES;
 use super::stand_in::StandInPass;
 use crate::bytes::joined;
-use crate::headers::{Dependency, Guard, Reading, folder_of};
+use crate::headers::{Dependency, Guard, Mentions, Reading, folder_of};
 
 #[derive(Clone)]
 pub(crate) struct Level {
@@ -36,6 +36,7 @@ pub(crate) struct Facts {
 
     pub(super) asks_include_level: bool,
     pub(super) warns_of_unused_macros: bool,
+    pub mentions: Mentions,
     /// Its files, where `inputs` do not list them.
     loose_files: Vec<(OsString, Role)>,
     /// clang knows a file again by its inode, so a copy with the same contents will not do.
@@ -166,6 +167,7 @@ impl<'a> LevelRecipe<'a> {
         for scan in reading.scans() {
             facts.asks_include_level |= scan.asks_include_level;
             facts.warns_of_unused_macros |= scan.warns_of_unused_macros;
+            facts.mentions.extend(&scan.mentions);
         }
         match &inputs {
             Ok(inputs) => facts.identities = self.identities(inputs),

@@ -6,7 +6,7 @@ mod cuts;
 mod history;
 mod level;
 mod messages;
-mod options;
+
 mod stand_in;
 
 pub(crate) use self::choice::{Prefix, fork};

@@ -105,11 +105,7 @@ impl<'a> StandInPass<'a> {
         let mut task = Task::new()?;
         task.add_file(self.stand_in.input(), &self.stand_in_text)?;
         self.add_virtual_files(&mut task)?;
-        let hash = Md5::digest(stand_in_unit_id());
-        let unit_hash = format!(
-            "{:x}",
-            hash[..8].iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
-        );
+        let unit_hash = clang::unit_hash(stand_in_unit_id().as_bytes());
         task.request.stand_in =
             Some(StandIn { unit_hash, checksum: self.checksum(&self.stand_in_text) });
         task.request.plugin_version = self.plugin_version;

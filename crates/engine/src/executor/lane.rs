@@ -19,9 +19,10 @@ use crate::process::Usage;
 use crate::recorder::Unrecordable;
 use crate::signals::HeldSlot;
 use crate::slots::Permit;
+use crate::system::locked;
 use crate::turn::Turn;
 
-/// How long to wait for an equal job, whose owner may be blocked, before running it as well.
+/// How long to wait for an equal job of another command, which may be blocked, before running it as well.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Lane<'a> {
@@ -82,7 +83,14 @@ impl<'a> Lane<'a> {
             }
             Err(miss) => miss,
         };
-        if let Some(entry) = shared::fetch(self, action, recipe) {
+        let portable = recipe.portable();
+        if let Some(entry) =
+            portable.as_ref().and_then(|portable| portable.look_up(self.executor, action))
+        {
+            self.tally(label, None);
+            return Ok(self.store(label, key, entry.into()));
+        }
+        if let Some(entry) = shared::fetch(self, action, portable.as_deref()) {
             self.tally(label, Some(&miss));
             return Ok(self.store(label, key, entry.into()));
         }
@@ -128,6 +136,7 @@ impl<'a> Lane<'a> {
             self.tally(label, None);
             return Ok(outcome);
         }
+        locked(&self.executor.begun).insert(key);
         self.tally(label, Some(miss));
         let mut outcome = Work::new(self, action)?.make(recipe)?;
         if !outcome.status.success() || !self.executor.has_cache() {
@@ -141,7 +150,7 @@ impl<'a> Lane<'a> {
             return Ok(outcome);
         }
         let outcome = self.store(label, key, outcome);
-        shared::share(self, action, recipe, &outcome);
+        shared::share(self, action, recipe.portable().as_deref(), &outcome.entry());
         Ok(outcome)
     }
 
@@ -180,7 +189,9 @@ impl<'a> Lane<'a> {
         Ok(Lock::try_take(name).or_else(|| {
             self.release_slot();
             let deadline = Instant::now() + PATIENCE;
-            let gives_up = || self.turn.is_cancelled() || Instant::now() > deadline;
+            let is_anothers = || !locked(&self.executor.begun).contains(&key);
+            let gives_up =
+                || self.turn.is_cancelled() || Instant::now() > deadline && is_anothers();
             self.waiting(|| Lock::take_any_unless(&[name], gives_up))
         }))
     }

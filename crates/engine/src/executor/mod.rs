@@ -1,19 +1,22 @@
 //! The one door for all work: key, look up, ask the remote, take a slot, lock, run, store, record.
 
 mod lane;
+mod portable;
 mod shared;
 mod work;
 
+use std::collections::HashSet;
 use std::io;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use self::lane::Lane;
-pub use self::shared::Portable;
+pub use self::portable::Portable;
 pub use self::work::{Plainly, Recipe, Work};
 use crate::action::Action;
 use crate::cache::Cache;
+use crate::digest::Digest;
 use crate::journal::{Journal, Listener};
 use crate::memory::Memory;
 use crate::outcome::Outcome;
@@ -45,6 +48,8 @@ pub struct Executor {
     remote: Option<Remote>,
     slots: Arc<Slots>,
     scratch: Arc<Scratch>,
+    /// The keys of the actions that this command has begun to make.
+    begun: Mutex<HashSet<Digest>>,
 }
 
 impl Executor {
@@ -61,6 +66,7 @@ impl Executor {
             )),
             cache,
             scratch,
+            begun: Mutex::default(),
         }
     }
 

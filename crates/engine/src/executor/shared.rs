@@ -4,56 +4,57 @@ use std::fs::File;
 use std::sync::Arc;
 
 use super::lane::Lane;
-use super::work::{Recipe, Work};
-use crate::action::{Action, Command, FileId, Reach};
+use super::portable::Portable;
+use super::work::Work;
+use crate::action::{Action, FileId, Reach};
 use crate::cache::Entry;
 use crate::journal::statistics;
-use crate::outcome::{Outcome, Printed};
-use crate::remote::{Blob, NoResult, Order, Remote, RemoteMode, Roots};
+use crate::outcome::Printed;
+use crate::remote::{Blob, NoResult, Order, Remote, RemoteMode};
+use crate::roots::Roots;
 use crate::signals::HeldSlot;
 
 /// With fewer bytes of input, the way to a worker and back takes about as long as the job.
 const SMALLEST_JOB: u64 = 32 << 10;
 
-/// An action whose result does not depend on where some folders are.
-pub trait Portable {
-    fn roots(&self) -> &Roots;
-
-    /// The action's commands, with numbers for the roots.
-    fn commands(&self) -> &[Command];
-
-    /// `None` if the result names a root after all.
-    fn for_any_folder(&self, entry: &Entry<Printed>) -> Option<Entry<Printed>>;
-
-    fn for_this_folder(&self, entry: Entry<Printed>) -> Result<Entry<Printed>, NoResult>;
-}
-
-pub(super) fn fetch(lane: &Lane, action: &Action, recipe: &dyn Recipe) -> Option<Entry<Printed>> {
+pub(super) fn fetch(
+    lane: &Lane,
+    action: &Action,
+    portable: Option<&(dyn Portable + 'static)>,
+) -> Option<Entry<Printed>> {
     ask(lane, action, RemoteMode::Read, ["hit", "miss"], |remote| {
         lane.release_slot();
         let exactly = || remote.get(action.key(), &Roots::default());
-        let Some(portable) = recipe.portable() else { return exactly() };
-        let found = remote.get(action.key_with(portable.commands()), portable.roots());
-        match found.and_then(|entry| portable.for_this_folder(entry)) {
+        let Some(portable) = portable else { return exactly() };
+        let names_folder = || NoResult::Miss("it names this folder".into());
+        let found = remote.get(portable.key(action), portable.roots());
+        match found.and_then(|entry| portable.for_this_folder(entry).ok_or_else(names_folder)) {
             Err(miss @ NoResult::Miss(_)) => exactly().map_err(|_| miss),
             result => result,
         }
     })
 }
 
-pub(super) fn share(lane: &Lane, action: &Action, recipe: &dyn Recipe, outcome: &Outcome) {
+/// Stores `entry` for other folders, and for other machines.
+pub(super) fn share(
+    lane: &Lane,
+    action: &Action,
+    portable: Option<&(dyn Portable + 'static)>,
+    entry: &Entry<Printed>,
+) {
+    let for_any_folder = portable
+        .and_then(|portable| Some((portable, portable.store(lane.executor, action, entry)?)));
     ask(lane, action, RemoteMode::Write, ["stored", "not stored"], |remote| {
         lane.release_slot();
-        let entry = outcome.entry();
-        if let Some(portable) = recipe.portable() {
-            if let Some(entry) = portable.for_any_folder(&entry) {
-                return remote.put(action.key_with(portable.commands()), portable.roots(), &entry);
-            }
+        if let Some((portable, entry)) = for_any_folder {
+            return remote.put(portable.key(action), portable.roots(), &entry);
+        }
+        if portable.is_some() {
             lane.executor
                 .journal
                 .explain(&action.label, "remote: for this folder only, which it names");
         }
-        remote.put(action.key(), &Roots::default(), &entry)
+        remote.put(action.key(), &Roots::default(), entry)
     });
 }
 

@@ -7,7 +7,8 @@ use std::process::Stdio;
 use std::time::SystemTime;
 
 use super::lane::Lane;
-use super::shared::{self, Portable};
+use super::portable::Portable;
+use super::shared;
 use crate::action::{Action, Command, FileId, Reach};
 use crate::bytes::replace;
 use crate::miss::Miss;
@@ -27,7 +28,7 @@ pub trait Recipe {
         Ok(())
     }
 
-    /// How checkouts in other folders can share the result.
+    /// How commands in other folders can share the result.
     fn portable(&self) -> Option<Box<dyn Portable>> {
         None
     }

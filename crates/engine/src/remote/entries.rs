@@ -14,12 +14,13 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Blob, BlobId, BlobList, Fault, NoResult, Remote, RemoteMode, Roots, Server};
+use super::{Blob, BlobId, BlobList, Fault, NoResult, Remote, RemoteMode, Server};
 use crate::bytes::{decode, encode};
 use crate::cache::{Entry, MAX_VARIANTS};
 use crate::digest::{Digest, Key};
 use crate::inputs::Inputs;
 use crate::miss::Miss;
+use crate::roots::Roots;
 use crate::store::Artifact;
 use crate::threads::side_by_side;
 
@@ -74,8 +75,9 @@ impl Remote {
     ) -> Result<(), NoResult> {
         let key = self.shared(key);
         let unfit = || NoResult::Miss("its inputs mean nothing on another machine".into());
-        let portable =
-            |inputs: &Arc<Inputs>| record(&inputs.moved(|path| Some(roots.abstracted(path)))?).ok();
+        let portable = |inputs: &Arc<Inputs>| {
+            record(&inputs.moved(|path| Some(roots.abstracted(path)))?.without_stamps()).ok()
+        };
         let mut blobs: Vec<Blob> =
             entry.inputs.iter().map(portable).collect::<Option<_>>().ok_or_else(unfit)?;
         blobs.extend(entry.artifacts.iter().map(|artifact| Blob::File(artifact.file())));
@@ -115,7 +117,10 @@ impl Remote {
                 return Ok(inputs);
             }
             let inputs = self.call(RemoteMode::Read, |server| {
-                read::<Inputs>(server, blob)?.moved(|path| roots.concrete(path)).ok_or_else(garbled)
+                read::<Inputs>(server, blob)?
+                    .without_stamps()
+                    .moved(|path| roots.concrete(path))
+                    .ok_or_else(garbled)
             })?;
             let inputs = Arc::new(
                 inputs

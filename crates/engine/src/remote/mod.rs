@@ -3,7 +3,7 @@
 
 mod entries;
 mod order;
-mod roots;
+
 mod server;
 
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 pub use self::order::{Order, WORKER_COMMAND};
-pub use self::roots::Roots;
+
 pub use self::server::{Blob, BlobId, BlobList, Fault, RemoteJob, RemoteMode, Server};
 use crate::cache::{Cache, Entry};
 use crate::digest::{Digest, Key};

@@ -3,13 +3,16 @@
 //! A relocatable file can be edited and laid out again. Sections of types unknown here, such as
 //! `.llvm_addrsig`, stay valid without being parsed, because symbols keep their numbers.
 
+mod dynamic;
 mod edit;
+mod names;
 mod symbols;
 
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::FileHeader as _;
 use object::{LittleEndian as LE, pod};
 
+pub(crate) use self::dynamic::dynamic_tables;
 pub(crate) use self::symbols::{Definition, Symbol, Symbols};
 use crate::data::Data;
 use crate::error::{Error, Result, malformed};
@@ -109,6 +112,16 @@ impl Elf {
 }
 
 impl Section {
+    /// Where it lies in the file that it was read from.
+    pub fn place(&self) -> std::ops::Range<usize> {
+        let start = if self.data.is_empty() { 0 } else { self.header.sh_offset.get(LE) as usize };
+        start..start + self.data.len() as usize
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.header.sh_flags.get(LE).0 & elf::SHF_COMPRESSED.0 != 0
+    }
+
     /// The contents as a table of `T`.
     pub fn table<T: pod::Pod>(&self) -> Result<Vec<T>> {
         match pod::slice_from_all_bytes(&self.data.to_vec()?) {

@@ -17,9 +17,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use crate::protocol::{self, Access, Checkpoint, DESCRIPTORS, Report, Request, StandIn, Used};
-use crate::stand_in;
+use crate::protocol::{self, Access, DESCRIPTORS, Order, Report, Request, StandIn, Used};
 use crate::survey::{STAND_IN_TIME, Survey};
+use crate::{composed, stand_in};
 
 const F_SETSIG: i32 = 10;
 /// Accesses are sent in batches of this many bytes.
@@ -37,7 +37,7 @@ pub struct Job {
     pub main_file: MainFile,
     channel: UnixStream,
     contents: File,
-    bitcode: OwnedFd,
+    pub bitcode: File,
     unsent: Vec<u8>,
 }
 
@@ -76,7 +76,8 @@ pub fn begin(
     main_file.stand_in = request.stand_in.take().or(main_file.stand_in);
     request.plugin_version.inspect(|&version| PLUGIN_VERSION.store(version, Ordering::Relaxed));
 
-    let (contents, unsent) = (contents.into(), Vec::with_capacity(2 * BATCH));
+    let (contents, bitcode, unsent) =
+        (contents.into(), bitcode.into(), Vec::with_capacity(2 * BATCH));
     let mut job = Job { request, lifeline, main_file, channel, contents, bitcode, unsent };
     if let Err(why) = job.prepare(survey) {
         job.report(&Report::Refused(why));
@@ -139,6 +140,12 @@ impl Job {
         }
     }
 
+    /// Tells fatcc that the tool is at a checkpoint, and waits.
+    pub fn next_order(&mut self) -> Order {
+        self.report(&Report::AtCheckpoint(used()));
+        protocol::receive(&self.channel).unwrap_or_else(|_| leave(0))
+    }
+
     pub fn note(&mut self, access: Access) {
         if self.request.reports_accesses {
             self.report(&Report::Accessed(access));
@@ -188,27 +195,18 @@ fn parts(path: &[u8]) -> Vec<Component<'_>> {
     parts
 }
 
-/// If fatcc wants it, has `write` write the bitcode, and then waits for the word to go on.
-pub fn offer_bitcode(write: impl FnOnce(&Checkpoint, RawFd) -> bool) {
+/// Runs `work` with the job set aside, so that what it asks of the system is not taken for the tool's.
+pub fn aside(work: impl FnOnce(&mut Job)) {
     let Some(mut job) = current().take() else { return };
-    if job
-        .request
-        .checkpoint
-        .take()
-        .is_some_and(|checkpoint| write(&checkpoint, job.bitcode.as_raw_fd()))
-    {
-        job.report(&Report::AtCheckpoint(used()));
-        if job.channel.read_exact(&mut [0]).is_err() {
-            leave(0);
-        }
-    }
+    work(&mut job);
     *current() = Some(job);
 }
 
 /// Tells fatcc that the tool has ended. It need not wait until the kernel has freed all that memory.
 pub fn end(code: i32) -> ! {
-    if let Ok(mut job) = JOB.try_lock() {
-        job.iter_mut().for_each(|job| job.report(&Report::Ended(used(), code)));
+    if let Some(mut job) = { JOB.try_lock().ok().and_then(|mut job| job.take()) } {
+        composed::report(&mut job);
+        job.report(&Report::Ended(used(), code));
     }
     leave(code)
 }

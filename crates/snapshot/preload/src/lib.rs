@@ -8,13 +8,17 @@
 mod arena;
 mod checkpoint;
 mod complaints;
+mod composed;
 mod interpose;
+mod isa_version;
 mod job;
 mod llvm;
 mod memory;
+mod module;
 #[path = "../../src/protocol.rs"]
 mod protocol;
 mod server;
 mod stand_in;
 mod string_map;
 mod survey;
+mod tables;

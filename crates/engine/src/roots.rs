@@ -1,4 +1,4 @@
-//! Folders that lie elsewhere on other machines, such as a checkout.
+//! Folders that may lie elsewhere the next time, such as a checkout.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

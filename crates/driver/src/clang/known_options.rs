@@ -1,8 +1,10 @@
-//! The closed list of `-cc1` options under which a fork gives what the text gives. None of them
-//! derives anything from the main file's name, text or unit ID before the source is read.
+//! The closed list of `-cc1` options that the shortcuts allow. None of them derives anything from
+//! the main file's name, text or unit ID before the source is read. And under these, a folder, a
+//! checksum or the unit ID shows in the output as it is, or not at all.
 
+use super::cc1::{Cc1, Cc1Option};
+use super::cc1_options::{Class, matches_pattern};
 use crate::bytes::Word;
-use crate::clang::{Cc1, Cc1Option, Class, matches_pattern};
 
 /// A name that ends in `*` is a prefix. `-fno-` counts as `-f`, and `-mno-` as `-m`.
 const KNOWN: &str = "
@@ -67,7 +69,7 @@ const KNOWN_FOR_LLVM: [&str; 14] = [
 ];
 
 /// The first option that is not on the list.
-pub(super) fn first_unknown(cc1: &Cc1) -> Option<&Cc1Option> {
+pub(crate) fn first_unknown(cc1: &Cc1) -> Option<&Cc1Option> {
     cc1.options.iter().find(|option| !is_known(cc1, option))
 }
 

@@ -1,0 +1,47 @@
+//! Results that serve in other folders. Each is stored a second time, with numbers for those folders.
+
+use std::sync::Arc;
+
+use super::Executor;
+use crate::action::{Action, Command};
+use crate::cache::Entry;
+use crate::digest::Digest;
+use crate::outcome::Printed;
+use crate::roots::Roots;
+
+/// An action whose result does not depend on where some folders are.
+pub trait Portable {
+    fn roots(&self) -> &Roots;
+    /// The action's commands, with numbers for the roots.
+    fn commands(&self) -> &[Command];
+    /// `None` if the result depends on them after all.
+    fn for_any_folder(&self, entry: &Entry<Printed>) -> Option<Entry<Printed>>;
+    fn for_this_folder(&self, entry: Entry<Printed>) -> Option<Entry<Printed>>;
+}
+
+impl dyn Portable {
+    pub(super) fn key(&self, action: &Action) -> Digest {
+        action.key_with(self.commands())
+    }
+
+    pub(super) fn look_up(&self, executor: &Executor, action: &Action) -> Option<Entry<Printed>> {
+        self.for_this_folder(executor.cache.get_moved(self.key(action), self.roots()).ok()?)
+    }
+
+    /// Returns the entry for any folder, if there is one.
+    pub(super) fn store(
+        &self,
+        executor: &Executor,
+        action: &Action,
+        entry: &Entry<Printed>,
+    ) -> Option<Entry<Printed>> {
+        let entry = self.for_any_folder(entry)?;
+        let moved = entry
+            .inputs
+            .iter()
+            .map(|inputs| inputs.moved(|path| Some(self.roots().abstracted(path))).map(Arc::new));
+        let inputs = moved.collect::<Option<_>>()?;
+        let _ = executor.cache.put(self.key(action), &mut Entry { inputs, ..entry.clone() });
+        Some(entry)
+    }
+}
