@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail the test")]
 
 mod assemble;
+mod back_ends;
 mod bundler;
 mod cache_storage;
 mod cache_traps;
@@ -22,9 +23,11 @@ mod messages;
 mod new_driver;
 mod nvidia;
 mod opencl;
+mod other_folders;
 mod personas;
 mod random_steps;
 mod real_builds;
+mod related_gpus;
 mod remote_execution;
 mod remote_faults;
 mod remote_sharing;

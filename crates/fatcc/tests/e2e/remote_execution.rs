@@ -8,9 +8,12 @@ fn large_back_ends_and_device_links_run_on_workers_with_the_same_bytes() {
     let farm = Farm::start();
     let p = Project::new();
     let build = |args: &str| p.same_as_clang_with(args, |command| farm.using("execute", command));
-    build(&format!("{BARE} k.hip")).counts("too small to gain", 2);
+    build(&format!("{BARE} k.hip")).counts("too small to gain", 4);
     p.write("k.hip", heavy_kernel(1));
-    build(&format!("{BARE} k.hip")).counts("back end: remote: job run", 2).counts("warning", 0);
+    build(&format!("{BARE} k.hip"))
+        .counts("optimiser: remote: job run", 2)
+        .counts("code generation: remote: job run", 2)
+        .counts("warning", 0);
 
     p.fatcc(&format!("{BARE} -fgpu-rdc -c k.hip")).ok();
     let link = format!("{BARE} -fgpu-rdc k.o -r -o");
@@ -20,7 +23,7 @@ fn large_back_ends_and_device_links_run_on_workers_with_the_same_bytes() {
     p.fatcc(&link).arg("here.o").env("FATCC_CACHE", "0").ok();
     assert!(p.read("there.o") == p.read("here.o"));
     farm.using("execute", p.fatcc("doctor")).ok().says(&["runs jobs with this clang"]);
-    p.fatcc("cache stats").ok().says(&["Remote", "4  job run"]);
+    p.fatcc("cache stats").ok().says(&["Remote", "6  job run"]);
     p.assert_tmp_is_empty();
 }
 
@@ -38,6 +41,20 @@ fn a_job_with_messages_is_run_again_for_their_positions() {
 
 #[test]
 #[ignore = "needs buildbox-casd"]
+fn code_is_generated_on_a_worker_though_the_optimiser_warns() {
+    let farm = Farm::start();
+    for (seed, pragma, warnings) in
+        [(1, "", 1), (2, "#pragma clang diagnostic ignored \"-Wpass-failed\"\n", 0)]
+    {
+        let p = Project::new();
+        p.write("k.hip", heavy_kernel(seed) + pragma + LOOP_THAT_WARNS);
+        let run = p.agrees_with(&format!("{ONE} k.hip"), |command| farm.using("execute", command));
+        run.counts("code generation: remote: job run", 1).counts("loop not unrolled", warnings);
+    }
+}
+
+#[test]
+#[ignore = "needs buildbox-casd"]
 fn jobs_on_workers_leave_makes_slots_to_others() {
     let farm = Farm::start();
     // No job starts until four have arrived, from twice as many commands as make may run.
@@ -51,7 +68,7 @@ fn jobs_on_workers_leave_makes_slots_to_others() {
         p.write(format!("{number}.hip"), heavy_kernel(number));
     }
     // make would complain of a token too many or too few.
-    farm.using("execute", p.command("make").arg("-j2")).ok().counts("job run", 4).counts("make", 0);
+    farm.using("execute", p.command("make").arg("-j2")).ok().counts("job run", 8).counts("make", 0);
 }
 
 #[test]

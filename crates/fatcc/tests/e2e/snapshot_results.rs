@@ -483,7 +483,7 @@ fn the_main_files_time_and_first_directive_are_its_own() {
 #[test]
 fn a_back_end_that_warns_runs_once_and_its_pass_is_stored() {
     let p = Project::new();
-    p.write("k.hip", kernel("__global__ void walk(int *p) {\n#pragma unroll\nfor (int i = 0; p[i]; i++) p[i] = p[p[i]]; }", "1"));
+    p.write("k.hip", kernel(LOOP_THAT_WARNS, "1"));
     let traced = |command: Cmd| command.env("FATCC_TRACE", "trace.json");
     // Without a host, the new offload driver too has clang generate the code.
     let args = format!("{ONE} --cuda-device-only -ffast-math k.hip");

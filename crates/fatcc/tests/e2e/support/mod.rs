@@ -42,6 +42,9 @@ pub fn kernel(before: &str, value: &str) -> String {
     )
 }
 
+/// A kernel whose optimiser warns.
+pub const LOOP_THAT_WARNS: &str = "__global__ void walk(int *p) {\n#pragma unroll\nfor (int i = 0; p[i]; i++) p[i] = p[p[i]]; }\n";
+
 /// A kernel and its launch, with HIP's own headers.
 pub const SAXPY: &str = r#"#include <hip/hip_runtime.h>
 extern "C" __global__ void saxpy(int n, float a, const float *x, float *y) {

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{Cmd, Project};
+use super::{Cmd, Project, Run};
 
 /// A clang that fatcc accepts, and what it takes to run it without fatcc.
 pub struct Toolchain {
@@ -69,6 +69,29 @@ impl Toolchain {
     pub fn clang(&self, project: &Project) -> Cmd {
         let command = project.command(self.bin.join("clang++")).arg("--start-no-unused-arguments");
         self.options.iter().fold(command, Cmd::arg).arg("--end-no-unused-arguments")
+    }
+
+    /// Compiles with fatcc in `folder`, and checks that `out.o` is this clang's under the same unit ID.
+    #[track_caller]
+    pub fn same_object(&self, project: &Project, folder: &str, args: &str) -> Run {
+        // clang 21 takes only the first of a list.
+        let args = args.replace(",gfx", " --offload-arch=gfx");
+        let (args, output) = (format!("{args} -c -o out.o"), Path::new(folder).join("out.o"));
+        let there = |command: Cmd| self.chosen(command).in_folder(project.path(folder)).args(&args);
+        let plan = there(project.fatcc("-###")).ok().stderr;
+        there(self.clang(project))
+            .arg(plan.split('"').find(|word| word.starts_with("-cuid=")).unwrap())
+            .ok();
+        let expected = project.read(&output);
+        std::fs::remove_file(project.path(&output)).unwrap();
+        let run = there(project.fatcc("")).explained().ok();
+        assert!(
+            project.read(&output) == expected,
+            "not clang {}'s object: {args}\n{}",
+            self.version,
+            run.stderr
+        );
+        run
     }
 
     /// One of LLVM's tools, of the same release.
