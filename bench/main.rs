@@ -7,6 +7,7 @@ mod builds;
 mod chart;
 mod compile;
 mod cuda;
+mod kernels;
 mod link;
 mod measure;
 mod newest;
@@ -15,6 +16,7 @@ mod remote;
 mod report;
 mod rtc;
 mod scaling;
+mod today;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,10 @@ const GROUPS: &[(&str, Group)] = &[
     ("compile", compile::all),
     ("builds", builds::builds),
     ("clang23", newest::light_files),
+    ("targets", today::targets),
+    ("heavy", today::heavy),
+    ("kernels", kernels::kernels),
+    ("whole", kernels::whole),
     ("scaling", scaling::scaling),
     ("link", link::link),
     ("remote", remote::remote),

@@ -69,8 +69,10 @@ impl Place {
     /// A snapshot's forks are not the command's children, so their time comes from fatcc's records.
     pub fn cost(&self, command: &mut Command, succeeds: bool) -> Cost {
         let trace = self.0.path().join("trace.json");
+        let _ = fs::remove_file(&trace);
         let (start, before) = (Instant::now(), cpu_of_children());
-        let finished = command.env("FATCC_TRACE", &trace).output().unwrap();
+        let finished =
+            command.env("FATCC_TRACE", &trace).env("FATCC_EXPLAIN", "1").output().unwrap();
         let (wall, children) = (start.elapsed().as_secs_f64(), cpu_of_children() - before);
         assert_eq!(
             finished.status.success(),
@@ -78,14 +80,32 @@ impl Place {
             "{command:?}\n{}",
             String::from_utf8_lossy(&finished.stderr)
         );
-        let records: serde_json::Value =
-            serde_json::from_slice(&fs::read(&trace).unwrap_or_default()).unwrap_or_default();
-        let _ = fs::remove_file(trace);
-        let figures =
-            records["traceEvents"].as_array().into_iter().flatten().map(|event| &event["args"]);
-        let forks =
-            figures.filter(|job| job["fork"] == true).filter_map(|job| job["cpu_seconds"].as_f64());
-        Cost { wall, cpu: Some(children + forks.sum::<f64>()) }
+        fs::write(self.0.path().join("messages"), finished.stderr).unwrap();
+        let forks = self.records().into_iter().filter(|job| job["args"]["fork"] == true);
+        Cost {
+            wall,
+            cpu: Some(
+                children + forks.filter_map(|job| job["args"]["cpu_seconds"].as_f64()).sum::<f64>(),
+            ),
+        }
+    }
+
+    /// The name and the CPU seconds of each job of the last command whose cost was taken.
+    pub fn last_jobs(&self) -> Vec<(String, f64)> {
+        let job = |job: serde_json::Value| {
+            Some((job["name"].as_str()?.into(), job["args"]["cpu_seconds"].as_f64()?))
+        };
+        self.records().into_iter().filter_map(job).collect()
+    }
+
+    pub fn last_messages(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.0.path().join("messages")).unwrap()).into()
+    }
+
+    fn records(&self) -> Vec<serde_json::Value> {
+        let trace = fs::read(self.0.path().join("trace.json")).unwrap_or_default();
+        let all: serde_json::Value = serde_json::from_slice(&trace).unwrap_or_default();
+        all["traceEvents"].as_array().cloned().unwrap_or_default()
     }
 
     pub fn time(&self, program: impl AsRef<OsStr>, args: &str) -> f64 {

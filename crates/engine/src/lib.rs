@@ -12,6 +12,7 @@ mod guest;
 mod inputs;
 mod journal;
 pub mod limits;
+mod line;
 mod lock;
 mod memory;
 mod miss;

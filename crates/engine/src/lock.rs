@@ -53,6 +53,19 @@ impl Lock {
         }
     }
 
+    /// Whether somebody has it, as far as can be told without taking it.
+    pub(crate) fn is_held(name: Digest) -> bool {
+        let held = || Some(holder(new_socket().ok()?, &address(name, 0).ok()?)?.is_some());
+        held() == Some(true)
+    }
+
+    /// Waits until somebody lets go of one of these, or for a short while.
+    pub(crate) fn wait_for_release(names: &[Digest]) {
+        let connection = |&name: &Digest| holder(new_socket().ok()?, &address(name, 0).ok()?)?;
+        let holders: Vec<OwnedFd> = names.iter().filter_map(connection).collect();
+        wait_for_end(&holders, holders.len() == names.len());
+    }
+
     /// Waits for any one of these locks.
     pub fn take_any(names: &[Digest]) -> Self {
         Self::take_any_unless(names, || false).unwrap_or(Self { socket: None })
@@ -68,40 +81,56 @@ impl Lock {
                     Attempt::Busy(connection) => holders.extend(connection),
                 }
             }
-            let mut waits: Vec<_> =
-                holders.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-            let timeout = if holders.len() == names.len() { PATIENCE } else { RETRY };
-            let _ = poll(&mut waits, Some(&timeout));
+            wait_for_end(&holders, holders.len() == names.len());
         }
         None
     }
 }
 
+fn wait_for_end(connections: &[OwnedFd], are_all: bool) {
+    let mut waits: Vec<_> = connections.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let _ = poll(&mut waits, Some(if are_all { &PATIENCE } else { &RETRY }));
+}
+
+fn address(name: Digest, index: usize) -> Result<SocketAddrUnix, Errno> {
+    let name = format!("fatcc/{}/{name:.32}/{index}", rustix::process::geteuid().as_raw());
+    SocketAddrUnix::new_abstract_name(name.as_bytes())
+}
+
+fn new_socket() -> Result<OwnedFd, Errno> {
+    net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        None,
+    )
+}
+
+/// `None` if nobody answers. Otherwise the connection, unless the holder is to be passed over.
+fn holder(socket: OwnedFd, address: &SocketAddrUnix) -> Option<Option<OwnedFd>> {
+    net::connect(&socket, address).ok()?;
+    // A holder in another PID namespace has no credentials that can be read here.
+    let ignored = net::sockopt::socket_peercred(&socket).is_ok_and(|holder| {
+        holder.uid != rustix::process::geteuid() || is_suspended(holder.pid.as_raw_nonzero().get())
+    });
+    Some((!ignored).then_some(socket))
+}
+
 fn attempt(name: Digest) -> Attempt {
-    let user = rustix::process::geteuid();
     let try_name = |index: usize| -> Result<Option<Attempt>, Errno> {
-        let name = format!("fatcc/{}/{name:.32}/{index}", user.as_raw());
-        let address = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let mut sockets = locked(&SOCKETS);
-        let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+        let (address, mut sockets) = (address(name, index)?, locked(&SOCKETS));
+        let socket = new_socket()?;
         match net::bind(&socket, &address) {
             Ok(()) => {
                 net::listen(&socket, i32::MAX)?;
                 sockets.push(socket.as_raw_fd());
-                return Ok(Some(Attempt::Taken(Lock { socket: Some(socket) })));
+                Ok(Some(Attempt::Taken(Lock { socket: Some(socket) })))
             }
-            Err(Errno::ADDRINUSE) => {}
-            Err(error) => return Err(error),
+            Err(Errno::ADDRINUSE) => Ok(holder(socket, &address)
+                .map_or(Some(None), |counts| counts.map(Some))
+                .map(Attempt::Busy)),
+            Err(error) => Err(error),
         }
-        if net::connect(&socket, &address).is_err() {
-            return Ok(Some(Attempt::Busy(None)));
-        }
-        // A holder in another PID namespace has no credentials that can be read here.
-        let ignored = net::sockopt::socket_peercred(&socket).is_ok_and(|holder| {
-            holder.uid != user || is_suspended(holder.pid.as_raw_nonzero().get())
-        });
-        Ok((!ignored).then_some(Attempt::Busy(Some(socket))))
     };
     let first = (0..NAMES_PER_LOCK).find_map(|index| try_name(index).transpose());
     first.and_then(Result::ok).unwrap_or(Attempt::Taken(Lock { socket: None }))

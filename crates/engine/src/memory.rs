@@ -3,8 +3,7 @@
 //! The memory is divided into shares, which are locks between all of the user's processes. A job
 //! takes as many as it needed last time. A command's only job never waits: clang would run it too.
 
-use crate::cache::{Cache, Entry};
-use crate::digest::{Digest, Key};
+use crate::digest::Key;
 use crate::limits;
 use crate::lock::Lock;
 
@@ -58,15 +57,8 @@ impl Memory {
             .then_some(shares)
     }
 
-    /// The last peak of the job with this name, or 0 if that was too small to matter.
-    pub fn recorded_peak(cache: &Cache, name: Digest) -> u64 {
-        cache.get(name).map_or(0, |entry| entry.value)
-    }
-
-    pub fn record_peak(&self, cache: &Cache, name: Digest, before: u64, peak: u64) {
-        let peak = if self.shares_for(peak) == 0 { 0 } else { peak };
-        if peak != before {
-            let _ = cache.put(name, &mut Entry::of(peak, Vec::new()));
-        }
+    /// `peak`, or 0 if that is too small to matter.
+    pub fn worth_noting(&self, peak: u64) -> u64 {
+        if self.shares_for(peak) == 0 { 0 } else { peak }
     }
 }

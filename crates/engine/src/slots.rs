@@ -1,6 +1,7 @@
 //! Decides when one more process may run.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
 use crate::digest::{Digest, Key};
+use crate::line::{Line, Rank};
 use crate::lock::Lock;
 use crate::memory::{Memory, Reserved};
 use crate::system::locked;
@@ -66,8 +68,8 @@ struct State {
     reserved: Reserved,
     /// Once the system has killed a job that ran beside others.
     is_serial: bool,
-    /// Waiters are served in order.
-    queue: VecDeque<u64>,
+    /// The waiters: the longest first, and then in the order in which they came.
+    queue: BTreeSet<(Reverse<Rank>, u64)>,
     next_ticket: u64,
     /// From the jobserver. The first job runs on the token that make holds for this process.
     tokens: Vec<Acquired>,
@@ -77,6 +79,15 @@ struct State {
     /// While they are all that runs, the jobserver has this process's own token.
     own_token_is_lent: bool,
     jobserver_is_broken: bool,
+}
+
+/// What a job has to wait for.
+enum Obstacle {
+    OwnJobs,
+    Memory,
+    Token,
+    /// Any one of these.
+    Locks(Vec<Digest>),
 }
 
 /// Stands for a job on another machine.
@@ -111,36 +122,131 @@ impl Slots {
     }
 
     /// `peak` is the memory that the job is expected to take.
-    pub fn acquire(self: &Arc<Self>, peak: u64) -> Permit {
+    pub fn acquire(self: &Arc<Self>, peak: u64, rank: Rank) -> Permit {
         let mut state = locked(&self.shared.state);
-        let ticket = state.next_ticket;
+        let ticket = (Reverse(rank), state.next_ticket);
         state.next_ticket += 1;
-        state.queue.push_back(ticket);
-        let shares = loop {
-            let (is_next, is_only_job) = (state.queue.front() == Some(&ticket), state.running == 0);
-            let shares = is_next.then(|| self.memory.claim(peak, &mut state.reserved, is_only_job));
-            let patience = if matches!(shares, Some(None)) { MEMORY_TICK } else { Duration::MAX };
-            if let Some(shares) = shares.flatten().filter(|_| self.may_start(&mut state)) {
-                break shares;
+        state.queue.insert(ticket);
+        let mut announced = None;
+        let permit = loop {
+            let is_next = state.queue.first() == Some(&ticket);
+            let obstacle =
+                match is_next.then(|| self.try_start(&mut state, peak, rank, &mut announced)) {
+                    Some(Ok(permit)) => break permit,
+                    Some(Err(obstacle)) => obstacle,
+                    None => Obstacle::OwnJobs,
+                };
+            if matches!(obstacle, Obstacle::OwnJobs | Obstacle::Memory) {
+                announced = None;
             }
-            state = self
-                .shared
-                .changed
-                .wait_timeout(state, patience)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+            let patience =
+                if matches!(obstacle, Obstacle::Memory) { MEMORY_TICK } else { Duration::MAX };
+            state = match obstacle {
+                Obstacle::Locks(names) => {
+                    drop(state);
+                    Lock::wait_for_release(&names);
+                    locked(&self.shared.state)
+                }
+                _ => {
+                    self.shared
+                        .changed
+                        .wait_timeout(state, patience)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0
+                }
+            };
         };
-        state.reserved.bytes += peak;
-        state.running += 1;
-        let mut core = None;
-        if let SlotPool::Machine = self.pool {
-            drop(state);
-            core = Some(self.take_core());
-            state = locked(&self.shared.state);
-        }
-        state.queue.pop_front();
+        state.queue.remove(&ticket);
         self.shared.changed.notify_all();
-        Permit { slots: Arc::clone(self), core, memory: (peak, shares) }
+        permit
+    }
+
+    /// A slot that nobody is waiting for, if there is one.
+    pub fn spare(self: &Arc<Self>, peak: u64) -> Option<Permit> {
+        let mut state = locked(&self.shared.state);
+        (state.queue.is_empty() && self.has_room(&state) && self.line().is_empty()).then_some(())?;
+        let shares = self.memory.claim(peak, &mut state.reserved, false)?;
+        let core = match &self.pool {
+            SlotPool::Machine => Some(self.core_locks().find_map(Lock::try_take)?),
+            SlotPool::Make(client) if state.needs_token() => {
+                state.tokens.push(client.try_acquire().ok()??);
+                None
+            }
+            _ => None,
+        };
+        Some(self.permit(&mut state, core, (peak, shares)))
+    }
+
+    /// `announced` tells the other processes of this job, once it has to wait for what they use too.
+    fn try_start(
+        self: &Arc<Self>,
+        state: &mut State,
+        peak: u64,
+        rank: Rank,
+        announced: &mut Option<Lock>,
+    ) -> Result<Permit, Obstacle> {
+        self.has_room(state).then_some(()).ok_or(Obstacle::OwnJobs)?;
+        let shares = self
+            .memory
+            .claim(peak, &mut state.reserved, state.running == 0)
+            .ok_or(Obstacle::Memory)?;
+        if !matches!(self.pool, SlotPool::Machine) && !state.needs_token() {
+            return Ok(self.permit(state, None, (peak, shares)));
+        }
+        let line = self.line();
+        *announced = announced.take().or_else(|| line.announce(rank));
+        if let Some(longer) = line.longer_than(rank) {
+            return Err(Obstacle::Locks(vec![longer]));
+        }
+        if let SlotPool::Make(client) = &self.pool {
+            if !std::mem::replace(&mut state.token_requested, true) {
+                self.token_reader(client).inspect(|reader| reader.request_token());
+            }
+            return Err(Obstacle::Token);
+        }
+        // One waiter of each rank watches the cores and the rest watch that one, which keeps a large
+        // machine with many waiters quiet.
+        announced.as_ref().ok_or_else(|| Obstacle::Locks(vec![line.name(rank)]))?;
+        let core = self
+            .core_locks()
+            .find_map(Lock::try_take)
+            .ok_or_else(|| Obstacle::Locks(self.core_locks().collect()))?;
+        Ok(self.permit(state, Some(core), (peak, shares)))
+    }
+
+    fn permit(
+        self: &Arc<Self>,
+        state: &mut State,
+        core: Option<Lock>,
+        memory: (u64, Vec<Lock>),
+    ) -> Permit {
+        state.reserved.bytes += memory.0;
+        state.running += 1;
+        Permit { slots: Arc::clone(self), core, memory }
+    }
+
+    fn has_room(&self, state: &State) -> bool {
+        state.running < if state.is_serial { 1 } else { self.limit }
+    }
+
+    /// The commands of one run of make are in its process group.
+    fn line(&self) -> Line {
+        let group = || {
+            std::fs::read("/proc/self/stat")
+                .ok()?
+                .rsplit(|&byte| byte == b')')
+                .next()?
+                .split(|&byte| byte == b' ')
+                .nth(3)
+                .map(<[u8]>::to_vec)
+        };
+        let build = matches!(self.pool, SlotPool::Make(_)).then(group).flatten();
+        Line(
+            Key::new("line")
+                .text(self.cores().to_string())
+                .bytes(&build.unwrap_or_default())
+                .finish(),
+        )
     }
 
     pub fn away(self: &Arc<Self>) -> Away<'_> {
@@ -160,20 +266,6 @@ impl Slots {
         {
             state.own_token_is_lent = client.release_raw().is_ok();
         }
-    }
-
-    fn may_start(&self, state: &mut State) -> bool {
-        if state.running >= if state.is_serial { 1 } else { self.limit } {
-            return false;
-        }
-        let SlotPool::Make(client) = &self.pool else { return true };
-        if state.running <= state.tokens.len() && !state.own_token_is_lent {
-            return true;
-        }
-        if !std::mem::replace(&mut state.token_requested, true) {
-            self.token_reader(client).inspect(|reader| reader.request_token());
-        }
-        false
     }
 
     fn token_reader(&self, client: &Client) -> Option<&HelperThread> {
@@ -198,15 +290,11 @@ impl Slots {
     fn core_locks(&self) -> impl Iterator<Item = Digest> {
         (0..self.cores()).map(|core| Key::new("core").text(core.to_string()).finish())
     }
+}
 
-    fn take_core(&self) -> Lock {
-        let cores: Vec<_> = self.core_locks().collect();
-        cores.iter().find_map(|&core| Lock::try_take(core)).unwrap_or_else(|| {
-            // One waiter watches all the cores and the rest watch that one, which keeps a
-            // large machine with many waiters quiet.
-            let _turn = Lock::take_any(&[Key::new("turn").text(cores.len().to_string()).finish()]);
-            Lock::take_any(&cores)
-        })
+impl State {
+    fn needs_token(&self) -> bool {
+        self.running > self.tokens.len() || self.own_token_is_lent
     }
 }
 
@@ -244,7 +332,7 @@ impl Drop for Away<'_> {
         // make counts on getting the token back when this process ends.
         if state.away == 0 && state.own_token_is_lent {
             drop(state);
-            self.0.acquire(0);
+            self.0.acquire(0, Rank::default());
         }
     }
 }
@@ -254,10 +342,35 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_longest_waiter_of_any_command_goes_first() {
+        let client = Client::new(0).unwrap();
+        let command =
+            || Arc::new(Slots::new(SlotPool::Make(client.clone()), None, Memory::new(None)));
+        let (commands, started) = ([command(), command()], Mutex::new(Vec::new()));
+        // Each command's own token is in use.
+        let _own = commands.each_ref().map(|slots| slots.acquire(0, Rank::default()));
+        std::thread::scope(|scope| {
+            for (number, seconds) in [(0, 60), (1, 5), (0, 20), (1, 0)] {
+                let (slots, started) = (&commands[number], &started);
+                let waiting = locked(&slots.shared.state).queue.len();
+                scope.spawn(move || {
+                    let _permit = slots.acquire(0, Rank::of(Duration::from_secs(seconds)));
+                    locked(started).push(seconds);
+                });
+                while locked(&slots.shared.state).queue.len() == waiting {
+                    std::thread::yield_now();
+                }
+            }
+            client.release_raw().unwrap();
+        });
+        assert_eq!(*locked(&started), [60, 20, 5, 0]);
+    }
+
+    #[test]
     fn the_own_token_is_lent_only_while_no_job_runs_here() {
         let client = Client::new(0).unwrap();
         let slots = Arc::new(Slots::new(SlotPool::Make(client.clone()), None, Memory::new(None)));
-        let (permit, away) = (slots.acquire(0), slots.away());
+        let (permit, away) = (slots.acquire(0, Rank::default()), slots.away());
         assert_eq!(client.available().unwrap(), 0);
         drop(permit);
         assert_eq!(client.available().unwrap(), 1);

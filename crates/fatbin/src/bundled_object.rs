@@ -14,7 +14,7 @@ pub fn write(entries: &[Entry]) -> Result<Data> {
     let mut elf = Elf::parse_relocatable(&host.data)?;
     for entry in entries {
         let data = if entry.is_host() { Data::from(vec![0]) } else { entry.data.clone() };
-        elf.add(&format!("{MAGIC}{}", entry.id), SHT_PROGBITS, SHF_EXCLUDE, 1, data);
+        elf.add(format!("{MAGIC}{}", entry.id), SHT_PROGBITS, SHF_EXCLUDE, 1, data);
     }
     Ok(elf.write())
 }

@@ -38,6 +38,7 @@ pub mod kernel;
 mod kpack;
 mod nvidia;
 mod offload_binary;
+pub mod pieces;
 mod processor;
 pub mod rename;
 pub mod scan;

@@ -2,12 +2,18 @@
 
 mod assembly;
 mod codes;
+mod cut;
 mod module;
 mod positions;
 mod rename;
+#[cfg(test)]
+mod sample;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use assembly::has_assembler_directives;
+pub use cut::{Cut, Kernel, PRIVATE_NAME, cut};
 pub use module::{Symbol, attribute, llvm_version, symbols};
 pub use positions::has_source_positions;
 pub use rename::{derived_hashes, sole_difference, source_checksums, with_processor, with_texts};

@@ -5,7 +5,7 @@ use crate::module::symbols;
 use crate::stream::{Block, Item, text};
 use crate::{MAGIC, Result};
 
-const KIND: &[u8] = b"srcloc";
+pub(crate) const KIND: &[u8] = b"srcloc";
 
 /// Whether `ir`, as bitcode or as text, may hold such a number. Those of AMD's device library do
 /// not count: they were settled when that was built.

@@ -5,19 +5,22 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, IoSlice, PipeWriter, Write};
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use fatcc_engine::{Capture, Finished, Lane, Running, Supervised, Usage, is_suspended};
+use fatcc_engine::{Capture, Finished, Lane, Running, Supervised, Usage, is_suspended, locked};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
-use crate::protocol::{self, Access, Complaint, DESCRIPTORS, Order, Report, Request, Used};
+use crate::protocol::{
+    self, Access, Complaint, DESCRIPTORS, Order, Report, Request, Selection, Used,
+};
 
 /// How long a snapshot may take to fork.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -40,6 +43,8 @@ pub struct Task {
     /// Takes its standard output, which is otherwise collected.
     pub stdout: Option<File>,
     pub bitcode: Option<File>,
+    /// Where it works, if not in the working folder.
+    pub folder: Option<PathBuf>,
     contents: Capture,
     contents_len: u64,
 }
@@ -79,6 +84,7 @@ pub struct Findings {
     pub composed: Option<Vec<Vec<u8>>>,
     pub alike_versions: Vec<u32>,
     pub are_equal: bool,
+    pub use_orders: Vec<u128>,
 }
 
 impl Task {
@@ -88,6 +94,7 @@ impl Task {
             stdin: File::open("/dev/null")?,
             stdout: None,
             bitcode: None,
+            folder: None,
             contents: Capture::new()?,
             contents_len: 0,
         })
@@ -118,8 +125,12 @@ impl<'a> Fork<'a> {
         channel.set_read_timeout(Some(TICK)).and(channel.set_write_timeout(Some(PATIENCE)))?;
         let (lifeline_end, lifeline) = io::pipe()?;
         let (stdout, stderr) = (Capture::new()?, Capture::new()?);
-        let folder = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
-            .map_err(io::Error::from)?;
+        let folder = rustix::fs::open(
+            task.folder.as_deref().unwrap_or(".".as_ref()),
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .map_err(io::Error::from)?;
         let [output, bitcode] =
             [&task.stdout, &task.bitcode].map(|file| file.as_ref().unwrap_or(&stdout.0).as_fd());
         let descriptors: [_; DESCRIPTORS] = [
@@ -131,17 +142,10 @@ impl<'a> Fork<'a> {
             task.contents.0.as_fd(),
             bitcode,
         ];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        let needs_survey =
-            [u8::from(task.request.source.is_some() || !task.request.unseen.is_empty())];
+        let needs_survey = task.request.source.is_some() || !task.request.unseen.is_empty();
         let unrecorded = (SystemTime::now(), Duration::ZERO);
-        sendmsg(&channel, &[IoSlice::new(&needs_survey)], &mut control, SendFlags::NOSIGNAL)
-            .map_err(io::Error::from)?;
-        let mut request = Vec::new();
-        protocol::frame(&mut request, &task.request)?;
-        protocol::send(&channel, &request)?;
+        send_descriptors(&channel, needs_survey.into(), &descriptors)?;
+        send(&channel, &task.request)?;
 
         let (channel, lifeline) = (BufReader::new(channel), Some(lifeline));
         let mut fork = Self {
@@ -176,6 +180,7 @@ impl<'a> Fork<'a> {
                 }
                 Report::Composed(words) => self.findings.composed = Some(words),
                 Report::AlikeVersions(versions) => self.findings.alike_versions = versions,
+                Report::UseOrders(digests) => self.findings.use_orders = digests,
                 Report::Compared(are_equal) => self.findings.are_equal = are_equal,
                 Report::Paused(used, bytes) => break (Event::Paused(bytes), used),
                 Report::AtCheckpoint(used) => break (Event::AtCheckpoint, used),
@@ -206,9 +211,12 @@ impl<'a> Fork<'a> {
     pub fn resume(&mut self, order: &Order) -> io::Result<()> {
         self.lane.take_slot()?;
         self.unrecorded.0 = SystemTime::now();
-        let mut message = Vec::new();
-        protocol::frame(&mut message, order)?;
-        protocol::send(self.channel.get_ref(), &message)
+        send(self.channel.get_ref(), order)
+    }
+
+    /// For while it waits before code generation.
+    pub fn forker(&self) -> io::Result<Forker> {
+        Ok(Forker(Mutex::new(self.channel.get_ref().try_clone()?)))
     }
 
     /// What it has written to its standard error so far.
@@ -247,6 +255,39 @@ impl<'a> Fork<'a> {
             }
         }
     }
+}
+
+/// Makes forks of a tool that waits before code generation, from any thread.
+pub struct Forker(Mutex<UnixStream>);
+
+impl Forker {
+    pub fn fork<'a>(
+        &self,
+        lane: &'a Lane<'a>,
+        selection: Selection,
+        task: &Task,
+    ) -> Result<Fork<'a>, NoFork> {
+        lane.take_slot()?;
+        let ((channel, other_end), parent) = (UnixStream::pair()?, locked(&self.0));
+        send(&parent, &Order::Fork(selection))?;
+        send_descriptors(&parent, 0, &[other_end.as_fd()])?;
+        drop((parent, other_end));
+        Fork::begin(lane, channel, task)
+    }
+}
+
+fn send(channel: &UnixStream, message: &impl serde::Serialize) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    protocol::frame(&mut bytes, message)?;
+    protocol::send(channel, &bytes)
+}
+
+/// They travel with one byte.
+fn send_descriptors(channel: &UnixStream, byte: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    Ok(sendmsg(channel, &[IoSlice::new(&[byte])], &mut control, SendFlags::NOSIGNAL).map(drop)?)
 }
 
 impl Access {

@@ -10,9 +10,11 @@ mod registry;
 mod stand_in;
 mod world;
 
-pub use fork::{Event, Findings, Fork, NoFork, Task};
+pub use fork::{Event, Findings, Fork, Forker, NoFork, Task};
 pub use launcher::{LIBRARY_PATH, Launcher, Lifetime};
-pub use protocol::{Access, Checkpoint, Complaint, Identity, Order, Source, StandIn};
+pub use protocol::{
+    Access, Checkpoint, Complaint, Generator, Identity, Order, Selection, Source, StandIn,
+};
 pub use protocol::{stand_in_name, stand_in_unit_id};
 pub use registry::{Registry, Resident, Snapshot};
 pub use stand_in::{has_trace_of_stand_in, stand_in_text};

@@ -45,6 +45,8 @@ pub struct Request {
     pub source: Option<Source>,
     pub pause: Option<Pause>,
     pub checkpoint: Option<Checkpoint>,
+    /// Has the tool wait before it generates code, whether or not it has waited before.
+    pub generator: Option<Generator>,
     pub reports_accesses: bool,
     /// Words of which fatcc must know whether the preprocessor has put them together.
     pub watched_words: Vec<Vec<u8>>,
@@ -101,8 +103,14 @@ pub struct Checkpoint {
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Finish,
-    /// Runs the optimiser, and hands over its bitcode.
+    /// Runs the optimiser, and waits before code generation.
     Optimise,
+    /// Hands over the bitcode as it is now.
+    Write,
+    /// The same for a module of at least this many instructions, with its lists of uses as digests.
+    Describe(usize),
+    /// Forks for the request at the socket that follows. The fork waits with only a part of the module.
+    Fork(Selection),
     /// Shows what an optimiser has raised for the same bitcode, as this source's pragmas have it.
     Repeat(Vec<Complaint>),
     /// Asks LLVM's tables whether two processors are the same, once both have these features.
@@ -110,6 +118,22 @@ pub enum Order {
         processors: [String; 2],
         features: String,
     },
+}
+
+/// Where a tool is seen to begin generating code.
+#[derive(Serialize, Deserialize)]
+pub enum Generator {
+    Clang,
+    /// It opens a file with this ending, for `--save-temps`.
+    Lld(Vec<u8>),
+}
+
+/// The kernels that a module keeps. Its local variables become global, so that relocations name them.
+#[derive(Serialize, Deserialize)]
+pub struct Selection {
+    pub kernels: Vec<Vec<u8>>,
+    /// With one, each private variable is called this, and then by its position.
+    pub private_name: Option<String>,
 }
 
 /// The optimiser's warning that it has not done what a pragma asks of a loop.
@@ -140,6 +164,8 @@ pub enum Report {
     /// The ISA versions for which the module is the same. Its bitcode has the first.
     AlikeVersions(Vec<u32>),
     Compared(bool),
+    /// For each function with a body.
+    UseOrders(Vec<u128>),
     Ended(Used, i32),
 }
 

@@ -59,7 +59,7 @@ impl Packager<'_> {
         let package = Packager { graph: &graph, late_name: Some(&name), ..*self }.build();
         if let Err(Error::Binary(fatbin::Error::Unsupported(why))) = &package.contents {
             self.executor.journal.explain(
-                &self.graph.output.display(),
+                self.graph.output.display(),
                 format_args!("again, with its own unit ID: {why}"),
             );
             return self.build();

@@ -5,15 +5,19 @@ use fatcc_engine::{Action, ActionInput, Digest, FileId, InputFile, Key, Label, R
 
 use super::disguise::Disguise;
 use super::job::PassJob;
+use super::kernels;
 use crate::bytes::{Word, contains, words};
 use crate::clang::{Cc1, Cc1Option, Class, Effect};
 use crate::depfile::spelling;
+use crate::related::Gpu;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Part {
     Whole,
     Optimiser,
     CodeGeneration,
+    /// The same without the link, for some of the kernels.
+    Kernels,
 }
 
 pub(super) struct BackEnd<'a> {
@@ -63,6 +67,30 @@ impl<'a> BackEnd<'a> {
             && !fatcc_ir::has_assembler_directives(bitcode)
     }
 
+    /// Whether its code may be generated kernel by kernel.
+    pub fn may_cut(&self, bitcode: &[u8]) -> bool {
+        let cc1 = &self.cc1;
+        let for_llvm =
+            cc1.options.iter().filter(|option| option.name == "-mllvm").map(Cc1Option::value);
+        if self.job.pass.link.is_none() || !kernels::knows(cc1.release()) {
+            return false;
+        }
+        let why = if cc1.has_positions() {
+            "it has debug information"
+        } else if Gpu::of(cc1).is_none()
+            || cc1.has("-fno-unique-section-names")
+            || !kernels::allows(for_llvm)
+        {
+            "an option is not known to allow that"
+        } else if fatcc_ir::has_assembler_directives(bitcode) {
+            "its assembly has directives"
+        } else {
+            return true;
+        };
+        kernels::explain_one_piece(self.pass, why);
+        false
+    }
+
     /// `bitcode` is in `disguise`. Only a back end that needs only that may be run in parts.
     pub fn action(&self, part: Part, disguise: &Disguise, bitcode: Vec<u8>) -> Action {
         let (cc1, link) = (self.cc1.clone(), self.job.pass.link.clone());
@@ -75,6 +103,7 @@ impl<'a> BackEnd<'a> {
             Part::CodeGeneration => {
                 ("code generation", cc1.with(words!["-disable-llvm-passes"]), link)
             }
+            Part::Kernels => ("kernels", cc1.with(words!["-disable-llvm-passes"]), None),
         };
         let mut command = cc1.command_without_input(if link.is_some() {
             FileId::Intermediate(0)

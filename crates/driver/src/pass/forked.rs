@@ -82,12 +82,7 @@ impl Forked<'_> {
             embedding: job.pass.embedding,
             plugin_version: self.plugin_version(),
         };
-        let with_output = || {
-            let mut task = self.new_task()?;
-            task.stdout = Some(File::create(work.path(job.object()))?);
-            Ok(task)
-        };
-        let (fork, prefix) = prefix::fork(&subject, &with_output)?;
+        let (fork, prefix) = prefix::fork(&subject, &|| self.new_task())?;
         let read =
             source_stamp.map(|stamp| Access::Opened(cc1.input().bytes().into(), stamp.identity()));
         Follower {
@@ -101,6 +96,12 @@ impl Forked<'_> {
     fn of_text(&self) -> Compiled {
         let Self { job, work, launcher, .. } = *self;
         let (mut process, mut task) = (work.process(&work.action.commands[0]), self.new_task()?);
+        // As for a snapshot's fork, so that a fork of this one can write elsewhere.
+        process
+            .args
+            .iter_mut()
+            .filter(|arg| **arg == work.path(job.object()))
+            .for_each(|arg| *arg = "-".into());
         process.args.extend(self.plugin_version().map(|_| joined("-fpass-plugin=", LIBRARY_PATH)));
         job.virtual_texts().try_for_each(|(path, text)| task.add_file(path, text))?;
         let stdin = job.stdin_text()?;
@@ -124,6 +125,7 @@ impl Forked<'_> {
         let (cc1, plugin_version, mut task) =
             (&self.job.pass.cc1, self.plugin_version(), Task::new()?);
         (task.request.reports_accesses, task.request.plugin_version) = (true, plugin_version);
+        task.stdout = Some(File::create(self.work.path(self.job.object()))?);
         task.request
             .watched_words
             .extend(self.job.may_learn_unit_id().then(|| NAME_OF_KERNEL.into()));

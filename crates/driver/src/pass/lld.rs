@@ -12,6 +12,7 @@ use fatcc_snapshot::{Event, Task};
 
 use super::Passes;
 use super::disguise::Disguise;
+use super::lld_kernels;
 use crate::bytes::{Word, contains};
 use crate::clang;
 use crate::headers::opened_files;
@@ -136,6 +137,18 @@ impl Passes {
             ..Action::default()
         };
         let recipe = |work: &Work| {
+            if let Some(launcher) = self.launcher(lane.executor).filter(|_| reach > Reach::Uncached)
+            {
+                let contents = pieces
+                    .iter()
+                    .map(|piece| piece.data.to_vec())
+                    .collect::<io::Result<Vec<_>>>()?;
+                if let Some(Ok(finished)) = lld_kernels::may_cut(&action, &contents)
+                    .then(|| lld_kernels::link(work, launcher, &contents))
+                {
+                    return work.outcome(finished);
+                }
+            }
             let process = work.process(&action.commands[0]);
             let observed = self
                 .launcher(lane.executor)

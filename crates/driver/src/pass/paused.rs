@@ -34,12 +34,21 @@ impl<'a> Paused<'a> {
         Ok(Self { vetting, fork, reached: Reached::Optimiser, end: None, said })
     }
 
-    /// The outcome of `work`, which is the optimiser. It fails if clang had better go on by itself.
+    /// The clang, once it has optimised. `None` if it has ended, or had better go on by itself.
+    pub fn optimised(&mut self) -> Result<Option<&mut Fork<'a>>, NoFork> {
+        if self.reached == Reached::Optimiser {
+            self.go_on(&Order::Optimise, "optimiser")?;
+        }
+        Ok((self.reached == Reached::CodeGeneration && !has_error(&self.fork.messages()?))
+            .then_some(&mut self.fork))
+    }
+
+    /// The outcome of `work`, which is the optimiser.
     pub fn optimise(&mut self, work: &Work, disguise: &Disguise) -> Result<Outcome, NoFork> {
-        self.go_on(&Order::Optimise, "optimiser")?;
-        if self.reached == Reached::End || has_error(&self.fork.messages()?) {
+        if self.optimised()?.is_none() {
             return Ok(Outcome::failed());
         }
+        self.go_on(&Order::Write, "bitcode")?;
         let bitcode = fs_err::read(self.vetting.forked.bitcode())?;
         fs_err::write(work.path(FileId::Output(0)), disguise.put_on(bitcode)?)?;
         self.with_complaints(work.outcome(Finished::default())?)
@@ -101,7 +110,7 @@ impl<'a> Paused<'a> {
 
     /// The answer is what LLVM has raised so far. It may be stored if that accounts for all that
     /// clang has printed, or might have printed for another source.
-    fn with_complaints(&self, mut outcome: Outcome) -> Result<Outcome, NoFork> {
+    pub fn with_complaints(&self, mut outcome: Outcome) -> Result<Outcome, NoFork> {
         let findings = &self.fork.findings;
         let printed = self.fork.messages()?;
         let rest = printed.get(self.said + findings.complaints_len as usize..).unwrap_or_default();

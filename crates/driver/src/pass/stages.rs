@@ -2,13 +2,17 @@
 //! pass's own clang does, so that its messages keep their positions and nothing is done twice.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io;
 
-use fatcc_engine::{FileId, Outcome, Plainly, Unrecordable, Work};
+use fatcc_engine::{FileId, Finished, Outcome, Plainly, Unrecordable, Work};
+
+use fatcc_snapshot::{Event, Generator, Task};
 
 use super::back_end::{BackEnd, Part};
 use super::disguise::Disguise;
 use super::forked::Forked;
+use super::kernels::{self, Tool};
 use super::paused::{Paused, Reached};
 use crate::related::{Gpu, Stage};
 
@@ -24,9 +28,17 @@ impl Stages<'_, '_> {
         let Forked { job, work, .. } = self.forked;
         let stage = if job.pass.cc1.writes_ir() { Stage::Optimiser } else { Stage::CodeGeneration };
         let (disguise, disguised) = self.disguised(bitcode.to_vec(), stage);
-        let recipe = |whole: &Work| match self.in_parts(bitcode, &disguise)? {
-            Some(outcome) => Ok(outcome),
-            None => Ok(self.paused.borrow_mut().finish(whole, &disguise)?),
+        let recipe = |whole: &Work| {
+            let outcome = match self.optimised_apart(bitcode)? {
+                Some((optimised, output)) => {
+                    self.after_optimiser(whole, &disguise, optimised, disguise.put_on(output)?)?
+                }
+                None if self.back_end.may_cut(bitcode) => {
+                    self.by_kernels(whole, &disguise, None)?
+                }
+                None => None,
+            };
+            outcome.map_or_else(|| Ok(self.paused.borrow_mut().finish(whole, &disguise)?), Ok)
         };
         let mut outcome =
             work.lane.run(&self.back_end.action(Part::Whole, &disguise, disguised), &recipe)?;
@@ -49,8 +61,8 @@ impl Stages<'_, '_> {
         (disguise, bitcode)
     }
 
-    /// `None` if nothing is gained by that, or if the pass's own clang must do the rest.
-    fn in_parts(&self, bitcode: &[u8], disguise: &Disguise) -> io::Result<Option<Outcome>> {
+    /// The optimiser's outcome and its bitcode, if a related GPU or a worker makes that worth having.
+    fn optimised_apart(&self, bitcode: &[u8]) -> io::Result<Option<(Outcome, Vec<u8>)>> {
         let Forked { job, work: Work { lane, .. }, .. } = self.forked;
         let is_wanted = job.shares_optimiser || lane.executor.has_workers();
         let may_be_stored = Gpu::of(&job.pass.cc1)
@@ -66,9 +78,25 @@ impl Stages<'_, '_> {
         let optimised = lane
             .run(&action, &|work: &Work| Ok(self.paused.borrow_mut().optimise(work, &early)?))?;
         let Some(output) = optimised.outputs.first() else { return Ok(None) };
-        let bitcode = disguise.put_on(early.take_off(fs_err::read(output.path())?)?)?;
-        let action = self.back_end.action(Part::CodeGeneration, disguise, bitcode);
-        let mut outcome = lane.run(&action, &|work: &Work| self.generate(work, disguise))?;
+        let output = early.take_off(fs_err::read(output.path())?)?;
+        Ok(Some((optimised, output)))
+    }
+
+    /// `bitcode` is the optimiser's, in `disguise`. `None` if the pass's own clang must do the rest.
+    fn after_optimiser(
+        &self,
+        whole: &Work,
+        disguise: &Disguise,
+        optimised: Outcome,
+        bitcode: Vec<u8>,
+    ) -> io::Result<Option<Outcome>> {
+        let may_cut = bitcode.len() >= kernels::FEWEST_BYTES && self.back_end.may_cut(&bitcode);
+        let action = self.back_end.action(Part::CodeGeneration, disguise, bitcode.clone());
+        let cut = if may_cut { self.by_kernels(whole, disguise, Some(&bitcode))? } else { None };
+        let mut outcome = cut.map_or_else(
+            || whole.lane.run(&action, &|work: &Work| self.generate(work, disguise)),
+            Ok,
+        )?;
         if !outcome.status.success() && self.paused.borrow().reached != Reached::End {
             return Ok(None);
         }
@@ -77,6 +105,58 @@ impl Stages<'_, '_> {
             unrecordable: optimised.unrecordable.or(outcome.unrecordable),
             ..outcome
         }))
+    }
+
+    /// `optimised` is the bitcode, in `disguise`, if that needs nothing else. `None` if it is not cut.
+    fn by_kernels(
+        &self,
+        whole: &Work,
+        disguise: &Disguise,
+        optimised: Option<&[u8]>,
+    ) -> io::Result<Option<Outcome>> {
+        let (forked, action) =
+            (self.forked, self.back_end.action(Part::Kernels, disguise, Vec::new()));
+        let on_worker =
+            (optimised.is_some() && whole.lane.executor.has_workers()).then(|| action.clone());
+        let (tool, mut paused) =
+            (Tool { identity: action.key(), disguise, on_worker }, self.paused.borrow_mut());
+        let object = match optimised.filter(|_| paused.reached == Reached::Optimiser) {
+            Some(bitcode) => {
+                let (input, written) =
+                    (whole.folder.join("optimised"), whole.folder.join("bitcode"));
+                fs_err::write(&input, bitcode)?;
+                let place =
+                    |file| if file == FileId::Input(0) { input.clone() } else { "-".into() };
+                let mut task = Task::new()?;
+                (task.request.generator, task.bitcode) =
+                    (Some(Generator::Clang), Some(File::create(&written)?));
+                task.stdout = Some(File::create(whole.path(forked.job.object()))?);
+                let mut fork = forked.launcher.fork_tool(
+                    whole,
+                    &action.commands[0].process(&action.environment, place),
+                    task,
+                )?;
+                match fork.wait(|_| format!("{}: reading bitcode", action.label.subject))? {
+                    Event::AtCheckpoint => kernels::generate(
+                        whole,
+                        &mut fork,
+                        &written,
+                        Tool { disguise: &Disguise::default(), ..tool },
+                        &[],
+                    )?,
+                    _ => None,
+                }
+            }
+            None => paused.optimised()?.map_or(Ok(None), |fork| {
+                kernels::generate(whole, fork, &forked.bitcode(), tool, &[])
+            })?,
+        };
+        let Some(object) = object else { return Ok(None) };
+        object.write_to(&mut File::create(whole.path(forked.job.object()))?)?;
+        let linked = forked.link(whole, Finished::default())?;
+        // A message would name the joined object.
+        let is_clean = linked.status.success() && linked.printed.messages.is_empty();
+        Ok(if is_clean { Some(paused.with_complaints(linked)?) } else { None })
     }
 
     fn generate(&self, work: &Work, disguise: &Disguise) -> io::Result<Outcome> {

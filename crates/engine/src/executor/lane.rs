@@ -9,10 +9,11 @@ use std::time::{Duration, Instant, SystemTime};
 use super::work::{Recipe, Work};
 use super::{Executor, shared};
 use crate::action::{Action, Label, Reach};
+use crate::cache::Entry;
 use crate::digest::{Digest, Key};
 use crate::journal::{JobRecord, statistics};
+use crate::line::Rank;
 use crate::lock::Lock;
-use crate::memory::Memory;
 use crate::miss::Miss;
 use crate::outcome::{Outcome, Printed};
 use crate::process::Usage;
@@ -33,14 +34,16 @@ pub struct Lane<'a> {
     /// Since the last job that was recorded.
     waited: Cell<Duration>,
     /// While an action is being made.
-    peaks: Cell<Option<Peaks>>,
+    costs: Cell<Option<Costs>>,
 }
 
-/// The most memory that a process of an action has taken: when it last ran, and this time.
+/// What an action has taken: when it last ran, and so far this time.
 #[derive(Clone, Copy, Default)]
-struct Peaks {
-    expected: u64,
-    seen: u64,
+struct Costs {
+    expected_peak: u64,
+    rank: Rank,
+    peak: u64,
+    time: Duration,
 }
 
 impl<'a> Lane<'a> {
@@ -55,7 +58,7 @@ impl<'a> Lane<'a> {
             turn,
             slot: RefCell::default(),
             waited: Cell::default(),
-            peaks: Cell::default(),
+            costs: Cell::default(),
         }
     }
 
@@ -94,24 +97,24 @@ impl<'a> Lane<'a> {
             self.tally(label, Some(&miss));
             return Ok(self.store(label, key, entry.into()));
         }
-        self.minding_memory(label, || self.make_once(action, recipe, &miss))
+        self.minding_costs(label, || self.make_once(action, recipe, &miss))
     }
 
-    /// Lets `make` have a slot only when there is room for what it took last time.
-    fn minding_memory(
+    /// Has `make` wait for its slot by the memory and the time that it took last time.
+    fn minding_costs(
         &self,
         label: &Label,
         make: impl Fn() -> io::Result<Outcome>,
     ) -> io::Result<Outcome> {
-        if self.peaks.get().is_some() {
+        if self.costs.get().is_some() {
             return make();
         }
         let (Executor { cache, slots, journal, .. }, folder) =
             (self.executor, std::env::current_dir());
         let name =
             Key::new("peak").text(folder.unwrap_or_default()).text(label.to_string()).finish();
-        let expected = Memory::recorded_peak(cache, name);
-        self.peaks.set(Some(Peaks { expected, seen: 0 }));
+        let (expected_peak, rank) = cache.get(name).map(|entry| entry.value).unwrap_or_default();
+        self.costs.set(Some(Costs { expected_peak, rank, ..Costs::default() }));
         let mut outcome = make();
         let was_killed =
             outcome.as_ref().is_ok_and(|outcome| outcome.status.signal() == Some(libc::SIGKILL));
@@ -123,9 +126,15 @@ impl<'a> Lane<'a> {
             self.release_slot();
             outcome = make();
         }
-        let seen = self.peaks.take().unwrap_or_default().seen;
+        let Costs { peak, time, .. } = self.costs.take().unwrap_or_default();
         // A job that had less to do this time may have more again.
-        slots.memory.record_peak(cache, name, expected, seen.max(expected / 8 * 7));
+        let costs = (
+            slots.memory.worth_noting(peak.max(expected_peak / 8 * 7)),
+            Rank::of(time).max(rank.lowered()),
+        );
+        if costs != (expected_peak, rank) {
+            let _ = cache.put(name, &mut Entry::of(costs, Vec::new()));
+        }
         outcome
     }
 
@@ -200,14 +209,30 @@ impl<'a> Lane<'a> {
     pub fn take_slot(&self) -> io::Result<()> {
         if self.slot.borrow().is_none() && !self.turn.is_cancelled() {
             self.executor.epoch().settle();
-            let peak = self.peaks.get().unwrap_or_default().expected;
-            let permit = self.waiting(|| self.turn.start(|| self.executor.slots.acquire(peak)));
+            let Costs { expected_peak, rank, .. } = self.costs.get().unwrap_or_default();
+            let acquire = || self.executor.slots.acquire(expected_peak, rank);
+            // A long job need not wait for the turns before it, and those after it wait in the line.
+            let permit = self.waiting(|| {
+                if rank > Rank::default() {
+                    (self.turn.pass(), acquire()).1
+                } else {
+                    self.turn.start(acquire)
+                }
+            });
             self.slot.replace(Some((permit, HeldSlot::new())));
         }
         match self.turn.is_cancelled() {
             true => Err(io::Error::other("an earlier job has failed")),
             false => Ok(()),
         }
+    }
+
+    /// A lane with a slot that nobody is waiting for, if there is one, to take on part of this one's work.
+    pub fn helper(&self) -> Option<Lane<'a>> {
+        let (helper, Costs { peak, .. }) =
+            (Lane::new(self.executor), self.costs.get().unwrap_or_default());
+        helper.slot.replace(Some((self.executor.slots.spare(peak)?, HeldSlot::new())));
+        Some(helper)
     }
 
     /// For a process on the user's own streams. It may wait at a pipe for another command, which
@@ -217,7 +242,7 @@ impl<'a> Lane<'a> {
     }
 
     /// For while the lane waits for something else.
-    pub(super) fn release_slot(&self) {
+    pub fn release_slot(&self) {
         self.slot.take();
     }
 
@@ -230,8 +255,12 @@ impl<'a> Lane<'a> {
 
     /// Records a job that ends now.
     pub fn record(&self, name: String, start: SystemTime, usage: Usage) {
-        self.peaks.update(|peaks| {
-            peaks.map(|peaks| Peaks { seen: peaks.seen.max(usage.memory), ..peaks })
+        self.costs.update(|costs| {
+            costs.map(|costs| Costs {
+                peak: costs.peak.max(usage.memory),
+                time: costs.time + usage.cpu,
+                ..costs
+            })
         });
         self.executor.journal.record(JobRecord { name, start, usage, wait: self.waited.take() });
     }

@@ -29,7 +29,7 @@ impl Elf {
         let mut bytes = [MAGIC, &[2, 1, 1]].concat();
         bytes.resize(FILE_HEADER_LEN as usize, 0);
         let Ok((&header, _)) = pod::from_bytes(&bytes) else { return malformed("no ELF header") };
-        let mut elf = Self { header, sections: Vec::new(), names: Vec::new(), names_index: 1 };
+        let mut elf = Self::with_header(header);
         elf.header.e_type.set(LE, elf::ET_REL);
         elf.header.e_machine.set(LE, machine);
         elf.header.e_version.set(LE, 1);
@@ -38,9 +38,6 @@ impl Elf {
         elf.header.e_shentsize.set(LE, SECTION_HEADER_LEN as u16);
 
         let none = SectionFlags(0);
-        elf.add("", elf::SHT_NULL, none, 0, Data::default());
-        elf.sections[0].header.sh_offset.set(LE, 0);
-        elf.add(".strtab", elf::SHT_STRTAB, none, 1, Data::default());
         elf.add(".note.GNU-stack", elf::SHT_PROGBITS, none, 1, Data::default());
         if let Some((kind, bits)) = property {
             let words = [4, 16, 5, u32::from_le_bytes(*b"GNU\0"), kind, 4, bits, 0];
@@ -50,10 +47,19 @@ impl Elf {
         Ok(elf)
     }
 
+    /// An object with no sections but that of their names.
+    pub fn with_header(header: elf::FileHeader64<LE>) -> Self {
+        let mut elf = Self { header, sections: Vec::new(), names: Vec::new(), names_index: 1 };
+        elf.add("", elf::SHT_NULL, SectionFlags(0), 0, Data::default());
+        elf.sections[0].header.sh_offset.set(LE, 0);
+        elf.add(".strtab", elf::SHT_STRTAB, SectionFlags(0), 1, Data::default());
+        elf
+    }
+
     /// Adds a section at the end, and returns its number.
     pub fn add(
         &mut self,
-        name: &str,
+        name: impl AsRef<[u8]>,
         kind: SectionType,
         flags: SectionFlags,
         alignment: u64,
@@ -71,7 +77,7 @@ impl Elf {
             sh_addralign: U64::new(LE, alignment),
             sh_entsize: U64::new(LE, 0),
         };
-        self.names.extend(name.bytes().chain([0]));
+        self.names.extend(name.as_ref().iter().chain(&[0]));
         self.sections.push(Section { header, data });
         self.sections.len() - 1
     }

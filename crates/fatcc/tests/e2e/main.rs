@@ -18,6 +18,7 @@ mod failures;
 mod inspect;
 mod install;
 mod jobs;
+mod kernels;
 mod kpack;
 mod messages;
 mod new_driver;

@@ -177,8 +177,8 @@ fn a_source_can_tell_gpus_apart_in_many_ways() {
 #[test]
 fn what_asks_only_for_the_class_is_shared() {
     let p = Project::new();
-    let before = "#if (defined(__gfx1030__) || defined(__gfx1031__)) && __has_builtin(__builtin_amdgcn_sdot4)
-        #define VALUE 2\n#else\n#define VALUE 1\n#endif // __gfx1030__";
+    let before = "#if defined(__gfx1030__) || defined(__gfx1031__)
+        #define VALUE 2 + __has_builtin(__builtin_amdgcn_sdot4)\n#else\n#define VALUE 1\n#endif // __gfx1030__";
     p.write("k.hip", kernel(before, "VALUE"));
     let run = build(&p, &format!("{PLAIN}gfx1030,gfx1031,gfx1032"));
     run.counts("[gfx1031]: pass: the same as for gfx1030", 1).counts("the same as", 1);
@@ -197,16 +197,16 @@ fn the_builtin_that_asks_for_the_processor_tells_gpus_apart() {
 #[test]
 fn the_device_libraries_can_tell_gpus_apart() {
     let p = Project::new();
-    let asks = "extern \"C\" __constant__ const int __oclc_ISA_version;";
-    for (value, shared) in [
-        ("__oclc_ISA_version < 10302", 1),
-        ("__oclc_ISA_version", 0),
-        ("__oclc_ISA_version >= 9000", 2),
-    ] {
-        p.write("k.hip", kernel(asks, value));
-        build(&p, "-nogpuinc -O2 --cuda-device-only --offload-arch=gfx1030,gfx1031,gfx1032")
-            .counts("the same as", shared);
-    }
+    let dot = "typedef char four __attribute__((ext_vector_type(4)));
+        extern \"C\" __device__ int __ockl_sdot4(four, four, int, bool);";
+    let options = "-nogpuinc -O2 --cuda-device-only --offload-arch=gfx900,gfx902,gfx909";
+    p.write("k.hip", kernel(dot, "__ockl_sdot4(*(four *)out, 3, 1, false)"));
+    build(&p, options).counts("[gfx902]: pass: the same as for gfx900", 1).counts("the same as", 1);
+    p.write(
+        "k.hip",
+        kernel("extern \"C\" __constant__ const int __oclc_ISA_version;", "__oclc_ISA_version"),
+    );
+    build(&p, options).counts("the same as", 0).counts("back end: hit", 0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use crate::job::{self, Job};
 use crate::protocol::Access;
-use crate::{llvm, server};
+use crate::{checkpoint, llvm, server};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -108,6 +108,7 @@ fn open_file(path: &CStr, flags: c_int, mode: c_uint) -> c_int {
             return descriptor;
         }
     }
+    let path = if !reads && checkpoint::wait_in_lld(name) { c"/dev/null" } else { path };
     // SAFETY: these are the tool's own arguments.
     let descriptor =
         unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags, mode) };

@@ -3,7 +3,8 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 
-use crate::llvm::{Object, function, functions, list};
+use crate::llvm::{Object, function, functions};
+use crate::walk::Walk;
 
 // From `LLVMOpcode` and `LLVMLinkage`.
 const SWITCH: c_int = 3;
@@ -20,9 +21,6 @@ functions!(Llvm {
     is_constant = c"LLVMIsGlobalConstant": fn(Object) -> c_int;
     initial_value = c"LLVMGetInitializer": fn(Object) -> Object;
     set_initial_value = c"LLVMSetInitializer": fn(Object, Object);
-    first_use = c"LLVMGetFirstUse": fn(Object) -> Object;
-    next_use = c"LLVMGetNextUse": fn(Object) -> Object;
-    user = c"LLVMGetUser": fn(Object) -> Object;
     opcode = c"LLVMGetInstructionOpcode": fn(Object) -> c_int;
     operand = c"LLVMGetOperand": fn(Object, c_uint) -> Object;
     predicate = c"LLVMGetICmpPredicate": fn(Object) -> c_int;
@@ -45,7 +43,8 @@ pub fn as_first_alike(
     versions: Option<&(Vec<u32>, u32)>,
     write: impl FnOnce() -> Option<()>,
 ) -> Option<Vec<u32>> {
-    let (Some((related, own)), Some(llvm)) = (versions, Llvm::find()) else {
+    let (Some((related, own)), Some(llvm), Some(walk)) = (versions, Llvm::find(), Walk::new())
+    else {
         return write().map(|()| Vec::new());
     };
     let global = (llvm.global)(module, c"__oclc_ISA_version".as_ptr());
@@ -53,7 +52,7 @@ pub fn as_first_alike(
         return write().map(|()| related.clone());
     }
     let (initial, outcomes) =
-        ((llvm.initial_value)(global), |version| llvm.outcomes(global, version));
+        ((llvm.initial_value)(global), |version| llvm.outcomes(&walk, global, version));
     let is_own = (llvm.linkage)(global) == INTERNAL
         && (llvm.is_constant)(global) != 0
         && llvm.constant(initial) == Some(*own);
@@ -76,33 +75,39 @@ pub fn as_first_alike(
 
 impl Llvm {
     /// All that the code learns of this version. `None` if it does more than load and compare it.
-    fn outcomes(&self, global: Object, version: u32) -> Option<Vec<bool>> {
+    fn outcomes(&self, walk: &Walk, global: Object, version: u32) -> Option<Vec<bool>> {
         let (mut outcomes, unoptimised) =
             (Vec::new(), (self.attribute_kind)(c"optnone".as_ptr(), 7));
         let integer = (self.type_of)((self.initial_value)(global));
-        for load in self.users(global) {
+        for (_, load) in walk.uses(global) {
             let is_folded = (self.opcode)(load) == LOAD
                 && (self.is_volatile)(load) == 0
                 && (self.type_of)(load) == integer
                 && (self.attribute)((self.function)((self.block)(load)), OF_FUNCTION, unoptimised)
                     .is_null();
-            is_folded.then(|| self.follow(load, version, &mut outcomes))??;
+            is_folded.then(|| self.follow(walk, load, version, &mut outcomes))??;
         }
         Some(outcomes)
     }
 
-    fn follow(&self, value: Object, number: u32, outcomes: &mut Vec<bool>) -> Option<()> {
-        for user in self.users(value) {
+    fn follow(
+        &self,
+        walk: &Walk,
+        value: Object,
+        number: u32,
+        outcomes: &mut Vec<bool>,
+    ) -> Option<()> {
+        for (_, user) in walk.uses(value) {
             let other = || self.constant((self.operand)(user, 1));
             match (self.opcode)(user) {
-                FREEZE => self.follow(user, number, outcomes)?,
+                FREEZE => self.follow(walk, user, number, outcomes)?,
                 ADD => {
                     let ((sum, carries), (_, overflows)) = (
                         number.overflowing_add(other()?),
                         (number as i32).overflowing_add(other()? as i32),
                     );
                     outcomes.extend([carries, overflows]);
-                    self.follow(user, sum, outcomes)?;
+                    self.follow(walk, user, sum, outcomes)?;
                 }
                 COMPARE => outcomes.extend([
                     holds((self.predicate)(user), number, other()?)?,
@@ -132,10 +137,6 @@ impl Llvm {
 
     fn constant(&self, value: Object) -> Option<u32> {
         (!(self.as_integer)(value).is_null()).then(|| (self.number)(value).try_into().ok())?
-    }
-
-    fn users(&self, value: Object) -> impl Iterator<Item = Object> {
-        list((self.first_use)(value), self.next_use).map(|place| (self.user)(place))
     }
 }
 

@@ -19,7 +19,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 
 use crate::protocol::{self, Access, DESCRIPTORS, Order, Report, Request, StandIn, Used};
 use crate::survey::{STAND_IN_TIME, Survey};
-use crate::{composed, stand_in};
+use crate::{composed, server, stand_in};
 
 const F_SETSIG: i32 = 10;
 /// Accesses are sent in batches of this many bytes.
@@ -88,7 +88,7 @@ pub fn begin(
     Ok(())
 }
 
-fn receive_descriptors(channel: &UnixStream) -> io::Result<[OwnedFd; DESCRIPTORS]> {
+fn receive_descriptors<const N: usize>(channel: &UnixStream) -> io::Result<[OwnedFd; N]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(channel, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
@@ -140,10 +140,22 @@ impl Job {
         }
     }
 
-    /// Tells fatcc that the tool is at a checkpoint, and waits.
     pub fn next_order(&mut self) -> Order {
-        self.report(&Report::AtCheckpoint(used()));
         protocol::receive(&self.channel).unwrap_or_else(|_| leave(0))
+    }
+
+    /// Says whether this is now the fork, and the job the one that has come for that.
+    pub fn fork(&mut self) -> io::Result<bool> {
+        let [channel] = receive_descriptors(&self.channel)?;
+        server::check_one_thread()?;
+        server::on_child_end(libc::SIG_IGN);
+        if server::fork()?.is_some() {
+            return Ok(false);
+        }
+        INHERITED_MICROSECONDS.store(0, Ordering::Relaxed);
+        begin(channel.into(), MainFile::default(), None).unwrap_or_else(|_| leave(1));
+        *self = current().take().unwrap_or_else(|| leave(1));
+        Ok(true)
     }
 
     pub fn note(&mut self, access: Access) {

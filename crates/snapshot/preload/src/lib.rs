@@ -17,8 +17,11 @@ mod memory;
 mod module;
 #[path = "../../src/protocol.rs"]
 mod protocol;
+mod selection;
 mod server;
 mod stand_in;
 mod string_map;
 mod survey;
 mod tables;
+mod use_orders;
+mod walk;

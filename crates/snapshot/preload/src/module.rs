@@ -7,9 +7,10 @@ use std::io::Seek;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
-use crate::llvm::{Object, Text, function, functions, list, string};
+use crate::llvm::{Object, Text, function, functions, string};
 use crate::memory::Memory;
 use crate::protocol::Checkpoint;
+use crate::walk::Walk;
 
 // The C interface cannot keep the order of use lists, on which LLVM's results depend.
 functions!(Writer {
@@ -22,12 +23,6 @@ functions!(Origin {
     source_name = c"LLVMGetSourceFileName": fn(Object, &mut usize) -> *const u8;
     set_source_name = c"LLVMSetSourceFileName": fn(Object, Text);
     context = c"LLVMGetModuleContext": fn(Object) -> Object;
-    first_function = c"LLVMGetFirstFunction": fn(Object) -> Object;
-    next_function = c"LLVMGetNextFunction": fn(Object) -> Object;
-    first_block = c"LLVMGetFirstBasicBlock": fn(Object) -> Object;
-    next_block = c"LLVMGetNextBasicBlock": fn(Object) -> Object;
-    first_instruction = c"LLVMGetFirstInstruction": fn(Object) -> Object;
-    next_instruction = c"LLVMGetNextInstruction": fn(Object) -> Object;
     as_call = c"LLVMIsACallInst": fn(Object) -> Object;
     callee = c"LLVMGetCalledValue": fn(Object) -> Object;
     as_assembly = c"LLVMIsAInlineAsm": fn(Object) -> Object;
@@ -40,14 +35,19 @@ functions!(Origin {
 });
 
 /// Replaces the contents of `file`. `None` if this clang does not export what that takes.
-pub fn write(module: Object, mut file: &File, hides_origin: bool) -> Option<()> {
+pub fn write(
+    module: Object,
+    mut file: &File,
+    hides_origin: bool,
+    keeps_use_lists: bool,
+) -> Option<()> {
     let (llvm, origin) = (Writer::find()?, Origin::find()?);
     file.set_len(0).and(file.rewind()).ok()?;
-    let hidden = if hides_origin { origin.hide(module) } else { Vec::new() };
+    let hidden = if hides_origin { origin.hide(&Walk::new()?, module) } else { Vec::new() };
     let mut room = [0u128; 64];
     let stream = room.as_mut_ptr().cast();
     (llvm.open)(stream, file.as_raw_fd(), false, false, 0);
-    (llvm.write)(module, stream, true, null_mut(), false, null_mut());
+    (llvm.write)(module, stream, keeps_use_lists, null_mut(), false, null_mut());
     (llvm.close)(stream);
     hidden
         .into_iter()
@@ -58,18 +58,17 @@ pub fn write(module: Object, mut file: &File, hides_origin: bool) -> Option<()> 
 impl Origin {
     /// An object names its source without the folder. The positions of inline assembly are for
     /// messages, and the code depends only on which are equal. Returns those, to be put back.
-    fn hide(&self, module: Object) -> Vec<(Object, c_uint, Object)> {
+    fn hide(&self, walk: &Walk, module: Object) -> Vec<(Object, c_uint, Object)> {
         let source = string(self.source_name, module);
         (self.set_source_name)(
             module,
             source.rsplit(|&byte| byte == b'/').next().unwrap_or_default().into(),
         );
 
-        let functions = list((self.first_function)(module), self.next_function);
-        let blocks =
-            functions.flat_map(|function| list((self.first_block)(function), self.next_block));
-        let instructions =
-            blocks.flat_map(|block| list((self.first_instruction)(block), self.next_instruction));
+        let instructions = walk
+            .functions(module)
+            .flat_map(|function| walk.blocks(function))
+            .flat_map(|block| walk.instructions(block));
         let is_assembly = |&call: &Object| {
             !(self.as_call)(call).is_null() && !(self.as_assembly)((self.callee)(call)).is_null()
         };

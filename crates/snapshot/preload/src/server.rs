@@ -48,10 +48,7 @@ pub fn detach() -> io::Result<()> {
 /// Returns in each fork, and never in the snapshot. The tool's frames start at `stack_top`.
 #[inline(never)]
 pub fn serve(mut job: Job, pause: Pause, stack_top: usize) -> io::Result<()> {
-    // A fork would have none of the other threads, and their locks for ever.
-    if fs::read_dir("/proc/self/task")?.count() != 1 {
-        return Err(io::ErrorKind::Unsupported.into());
-    }
+    check_one_thread()?;
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&pause.socket)?)?;
     let nothing = File::options().write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdout(&nothing)?;
@@ -122,8 +119,15 @@ impl Registration {
     }
 }
 
+/// A fork would have none of the other threads, and their locks for ever.
+pub fn check_one_thread() -> io::Result<()> {
+    (fs::read_dir("/proc/self/task")?.count() == 1)
+        .then_some(())
+        .ok_or(io::ErrorKind::Unsupported.into())
+}
+
 /// The child's ID, or `None` in the child.
-fn fork() -> io::Result<Option<i32>> {
+pub fn fork() -> io::Result<Option<i32>> {
     // SAFETY: the process has one thread.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
@@ -132,7 +136,7 @@ fn fork() -> io::Result<Option<i32>> {
     }
 }
 
-fn on_child_end(action: libc::sighandler_t) {
+pub fn on_child_end(action: libc::sighandler_t) {
     // SAFETY: the action is one of the kernel's own.
     unsafe { libc::signal(libc::SIGCHLD, action) };
 }

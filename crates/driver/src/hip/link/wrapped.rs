@@ -162,8 +162,9 @@ impl Server<'_> {
 
         let target = listed.values("-plugin-opt=mcpu=").last().unwrap_or_default();
         let label = Label { subject: format!("[{}]", target.display()), kind: "device link" };
-        let tools =
-            self.tools.get_or_init(|| Tools::of(&Lane::new(self.executor), &words![self.lld]));
+        let tools = self
+            .tools
+            .get_or_init(|| Tools::of(&Lane::new(self.executor), &[self.lld.clone().into()]));
         let command = with_slots(&listed, &inputs, output);
         let outcome = self.passes.run_lld(
             &Lane::new(self.executor),

@@ -1,0 +1,133 @@
+//! Shares the missing kernels out among the slots that are free, or among the workers.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Mutex;
+use std::thread::{Builder, Scope};
+
+use fatbin::pieces::{Batch, Piece};
+use fatcc_engine::{Lane, Turn, locked, side_by_side};
+use fatcc_ir::Kernel;
+
+use super::generator::Generator;
+
+/// In instructions. A batch costs as much as generating about 3,000.
+const SMALLEST_BATCH: usize = 8_000;
+/// After this many, a job looks again whether a slot has come free.
+const LARGEST_BATCH: usize = 400_000;
+
+type Pieces<'k> = HashMap<&'k [u8], Piece>;
+
+struct Queue<'a, 'k> {
+    generator: &'a Generator<'a>,
+    turn: &'a Turn,
+    state: Mutex<State<'a, 'k>>,
+}
+
+#[derive(Default)]
+struct State<'a, 'k> {
+    /// The kernels of the base, until somebody has taken that on.
+    base: Option<&'a Vec<&'k Kernel>>,
+    /// The heaviest last.
+    missing: Vec<&'k Kernel>,
+    lanes: usize,
+    made: (Option<Vec<u8>>, Pieces<'k>),
+    failure: Option<io::Error>,
+}
+
+/// The base's object, if its kernels are given, and a piece for each of `missing`.
+pub(super) fn generate<'k>(
+    lane: &Lane,
+    generator: &Generator,
+    base: Option<&Vec<&'k Kernel>>,
+    mut missing: Vec<&'k Kernel>,
+) -> io::Result<(Option<Vec<u8>>, Pieces<'k>)> {
+    missing.sort_by_key(|kernel| kernel.weight);
+    let queue = Queue {
+        generator,
+        turn: lane.turn,
+        state: Mutex::new(State { base, missing, lanes: 1, ..State::default() }),
+    };
+    if generator.tool.on_worker.is_some() {
+        let mut state = locked(&queue.state);
+        let batches = Vec::from_iter(std::iter::from_fn(|| state.take(4 * SMALLEST_BATCH)));
+        drop(state);
+        lane.release_slot();
+        let executor = lane.executor;
+        side_by_side(&batches, |(is_base, kernels)| {
+            queue.run(&Lane::new(executor), *is_base, kernels)
+        });
+    } else {
+        std::thread::scope(|scope| {
+            queue.work(lane, scope);
+            lane.release_slot();
+        });
+    }
+    let State { made, failure, .. } = std::mem::take(&mut *locked(&queue.state));
+    failure.map_or(Ok(made), Err)
+}
+
+impl<'k> State<'_, 'k> {
+    fn weight(&self) -> usize {
+        self.missing.iter().chain(self.base.into_iter().flatten()).map(|kernel| kernel.weight).sum()
+    }
+
+    /// The next job: whether it is the base, and its kernels, of about this weight.
+    fn take(&mut self, wanted: usize) -> Option<(bool, Vec<&'k Kernel>)> {
+        if let Some(base) = self.base.take() {
+            return Some((true, base.clone()));
+        }
+        let (mut kernels, mut weight) = (Vec::new(), 0);
+        while let Some(kernel) = self.missing.pop_if(|_| weight < wanted) {
+            weight += kernel.weight;
+            kernels.push(kernel);
+        }
+        (!kernels.is_empty() && self.failure.is_none()).then_some((false, kernels))
+    }
+}
+
+impl<'k> Queue<'_, 'k> {
+    /// Works until nothing is left, and sets each free slot to work beside it.
+    fn work<'s, 'e: 's>(&'s self, lane: &Lane<'e>, scope: &'s Scope<'s, '_>) {
+        loop {
+            let mut state = locked(&self.state);
+            while state.weight() >= (state.lanes + 1) * SMALLEST_BATCH
+                && state.lanes <= state.missing.len()
+            {
+                let start = |helper| {
+                    Builder::new().spawn_scoped(scope, move || self.work(&helper, scope)).ok()
+                };
+                let Some(_) = lane.helper().and_then(start) else { break };
+                state.lanes += 1;
+            }
+            // Ever smaller shares make all lanes end at about the same time.
+            let share = (state.weight() / state.lanes).clamp(SMALLEST_BATCH, LARGEST_BATCH);
+            let Some((is_base, kernels)) = state.take(share) else { return };
+            drop(state);
+            self.run(lane, is_base, &kernels);
+        }
+    }
+
+    fn run(&self, lane: &Lane, is_base: bool, kernels: &[&'k Kernel]) {
+        let run = || {
+            if self.turn.is_cancelled() {
+                return Err(io::Error::other("an earlier job has failed"));
+            }
+            let object = self.generator.object(lane, kernels)?;
+            if is_base {
+                locked(&self.state).made.0 = Some(object);
+                return Ok(());
+            }
+            let batch = Batch::parse(&object.into()).map_err(io::Error::other)?;
+            let pieces = kernels.iter().map(|kernel| {
+                Ok((&kernel.name[..], batch.piece(&kernel.reaches).map_err(io::Error::other)?))
+            });
+            let pieces: Vec<_> = pieces.collect::<io::Result<_>>()?;
+            locked(&self.state).made.1.extend(pieces);
+            Ok(())
+        };
+        if let Err(failure) = run() {
+            locked(&self.state).failure.get_or_insert(failure);
+        }
+    }
+}
