@@ -107,11 +107,7 @@ impl Action {
     }
 
     pub fn key(&self) -> Digest {
-        self.key_with(&self.commands)
-    }
-
-    pub(crate) fn key_with(&self, commands: &[Command]) -> Digest {
-        let Self { label, commands: _, environment, tools, inputs, facts, .. } = self;
+        let Self { label, commands, environment, tools, inputs, facts, .. } = self;
         Key::new(label.kind)
             .bytes(&encode(commands).unwrap_or_default())
             .texts(environment.variables.iter().flat_map(|(name, value)| [name, value]))

@@ -15,8 +15,8 @@ use crate::lock::Lock;
 use crate::memory::{Memory, Reserved};
 use crate::system::locked;
 
-/// How often a job that waits for memory looks whether another process has freed some.
-const MEMORY_TICK: Duration = Duration::from_millis(100);
+/// How often a job looks whether another process has freed memory, or has started its longer job.
+const TICK: Duration = Duration::from_millis(50);
 
 /// Whom this process shares the cores with.
 pub enum SlotPool {
@@ -86,6 +86,8 @@ enum Obstacle {
     OwnJobs,
     Memory,
     Token,
+    /// Of another command under the same make.
+    LongerJob,
     /// Any one of these.
     Locks(Vec<Digest>),
 }
@@ -139,8 +141,11 @@ impl Slots {
             if matches!(obstacle, Obstacle::OwnJobs | Obstacle::Memory) {
                 announced = None;
             }
-            let patience =
-                if matches!(obstacle, Obstacle::Memory) { MEMORY_TICK } else { Duration::MAX };
+            let patience = if matches!(obstacle, Obstacle::Memory | Obstacle::LongerJob) {
+                TICK
+            } else {
+                Duration::MAX
+            };
             state = match obstacle {
                 Obstacle::Locks(names) => {
                     drop(state);
@@ -190,20 +195,27 @@ impl Slots {
             .memory
             .claim(peak, &mut state.reserved, state.running == 0)
             .ok_or(Obstacle::Memory)?;
-        if !matches!(self.pool, SlotPool::Machine) && !state.needs_token() {
+        if !matches!(self.pool, SlotPool::Machine) && state.running == 0 && !state.own_token_is_lent
+        {
             return Ok(self.permit(state, None, (peak, shares)));
         }
         let line = self.line();
         *announced = announced.take().or_else(|| line.announce(rank));
-        if let Some(longer) = line.longer_than(rank) {
-            return Err(Obstacle::Locks(vec![longer]));
-        }
+        let longer = line.longer_than(rank);
         if let SlotPool::Make(client) = &self.pool {
+            if longer.is_some() {
+                state.tokens.truncate(state.running.saturating_sub(1));
+                return Err(Obstacle::LongerJob);
+            }
+            if !state.needs_token() {
+                return Ok(self.permit(state, None, (peak, shares)));
+            }
             if !std::mem::replace(&mut state.token_requested, true) {
                 self.token_reader(client).inspect(|reader| reader.request_token());
             }
             return Err(Obstacle::Token);
         }
+        longer.map_or(Ok(()), |longer| Err(Obstacle::Locks(vec![longer])))?;
         // One waiter of each rank watches the cores and the rest watch that one, which keeps a large
         // machine with many waiters quiet.
         announced.as_ref().ok_or_else(|| Obstacle::Locks(vec![line.name(rank)]))?;

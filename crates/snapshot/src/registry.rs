@@ -6,11 +6,11 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use fatcc_engine::{Store, Tools, is_suspended, limits};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 /// The file of a snapshot that does not answer is left this long: it may be another container's.
@@ -72,6 +72,20 @@ impl Registry {
     /// Ends them all. Their forks go on.
     pub fn clear(&self) {
         self.entries().iter().for_each(|(_, snapshot, _)| self.end(snapshot));
+    }
+
+    /// The same, and waits a while until their processes no longer count against a limit.
+    pub fn clear_and_wait(&self) {
+        let pids: Vec<_> = self
+            .entries()
+            .iter()
+            .filter_map(|(_, snapshot, _)| Some(snapshot.connect().ok()?.1))
+            .collect();
+        self.clear();
+        let deadline = Instant::now() + Duration::from_secs(3);
+        while pids.iter().any(|&pid| test_kill_process(pid).is_ok()) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     pub fn end(&self, snapshot: &Snapshot) {

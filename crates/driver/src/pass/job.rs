@@ -95,7 +95,21 @@ impl<'a> PassJob<'a> {
         if self.pass.link.is_some() { FileId::Intermediate(0) } else { FileId::Output(0) }
     }
 
+    /// Sources of one name in many folders, such as `main.hip`, must not wait for each other or crowd each other out.
     pub(super) fn action(&self) -> io::Result<Action> {
+        let mut action = self.action_in_any_folder()?;
+        if self.is_found_from_here() {
+            action.facts.push(Key::new("folder").text(std::env::current_dir()?).finish());
+        }
+        Ok(action)
+    }
+
+    /// Whether the source is a file with a relative path.
+    pub(super) fn is_found_from_here(&self) -> bool {
+        self.pass.cc1.input().is_relative() && self.stdin.is_none()
+    }
+
+    pub(super) fn action_in_any_folder(&self) -> io::Result<Action> {
         let Pass { name, cc1, link, .. } = self.pass;
         let (mut command, mut inputs) = (cc1.command(self.object()), Vec::new());
         if let Some(copy) = self.stdin {

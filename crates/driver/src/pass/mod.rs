@@ -92,7 +92,11 @@ impl Passes {
 
     /// For when the system has no process to spare.
     pub fn end_snapshots(&self) {
-        self.launcher.get().into_iter().flatten().for_each(|launcher| launcher.registry.clear());
+        self.launcher
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(|launcher| launcher.registry.clear_and_wait());
     }
 
     pub fn compile(&self, lane: &Lane, job: &PassJob) -> Result<PassResult> {

@@ -6,10 +6,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
 
-use fatcc_engine::{Command, Entry, InputFile, Inputs, Portable, Printed, Role, Roots};
+use fatcc_engine::{
+    Action, Command, Digest, Entry, InputFile, Inputs, Portable, Printed, Role, Roots, hash_file,
+};
 
+use super::job::PassJob;
 use crate::bytes::{Word, contains, os};
-use crate::clang::{Cc1, Cc1Option, Class, SearchKind, first_unknown};
+use crate::clang::{Cc1, Cc1Option, Class, SearchKind};
 use crate::headers::Scan;
 use crate::plan::Pass;
 
@@ -24,23 +27,36 @@ pub(super) struct PortablePass {
     mapped: Vec<OsString>,
     /// It shows only once the pass has run whether code is read from them.
     searched: Vec<OsString>,
-    commands: Vec<Command>,
+    key: Digest,
+    /// Whether its own key has the working folder.
+    is_from_here: bool,
 }
 
 impl PortablePass {
-    pub fn new(Pass { cc1, link, .. }: &Pass) -> Option<Self> {
-        first_unknown(cc1).is_none().then_some(())?;
+    pub fn new(job: &PassJob) -> Option<Self> {
+        let (Pass { cc1, link, .. }, is_from_here) = (job.pass, job.is_found_from_here());
+        job.has_known_options().then_some(())?;
         let mapped = mapped_folders(cc1).unwrap_or_default();
         let (places, others) = words(cc1, &mapped)?;
         let searched = searched_folders(cc1, mapped.folders(), &others);
         let roots = Roots::new([mapped.folders(), &searched].concat())
-            .filter(|roots| !roots.folders().is_empty())?;
+            .filter(|roots| is_from_here || !roots.folders().is_empty())?;
         let places = places.into_iter().map(|place| roots.abstracted(place));
         let commands = [Command::new(cc1.program(), places.chain(others))]
             .into_iter()
             .chain(link.clone())
             .collect();
-        Some(Self { roots, mapped: mapped.folders().into(), searched, commands })
+        let mut action = Action { commands, ..job.action_in_any_folder().ok()? };
+        if is_from_here {
+            action.facts.push(hash_file(cc1.input()).ok()?.0);
+        }
+        Some(Self {
+            roots,
+            mapped: mapped.folders().into(),
+            searched,
+            key: action.key(),
+            is_from_here,
+        })
     }
 
     /// Those of `folders` that the output names, or a source does, in an `#include` or a `#line`.
@@ -68,8 +84,8 @@ impl Portable for PortablePass {
         &self.roots
     }
 
-    fn commands(&self) -> &[Command] {
-        &self.commands
+    fn key(&self) -> Digest {
+        self.key
     }
 
     fn for_any_folder(&self, entry: &Stored) -> Option<Stored> {
@@ -92,8 +108,9 @@ impl Portable for PortablePass {
                 && !named.contains(&folder)
                 && !contains(&entry.value.messages, folder.bytes())
         };
-        (self.mapped.iter().all(is_free) && self.roots.folders().iter().any(is_free))
-            .then_some(())?;
+        (self.mapped.iter().all(is_free)
+            && (self.is_from_here || self.roots.folders().iter().any(is_free)))
+        .then_some(())?;
         let pins = Inputs::pinning(self.searched.iter().filter(|folder| !is_free(folder)));
         entry.inputs.insert(0, Arc::new(pins));
         Some(entry)

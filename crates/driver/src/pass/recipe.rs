@@ -68,7 +68,7 @@ impl Recipe for PassRecipe<'_> {
     }
 
     fn portable(&self) -> Option<Box<dyn Portable>> {
-        Some(Box::new(PortablePass::new(self.job.pass)?))
+        Some(Box::new(PortablePass::new(self.job)?))
     }
 }
 

@@ -87,8 +87,7 @@ impl<'a> Lane<'a> {
             Err(miss) => miss,
         };
         let portable = recipe.portable();
-        if let Some(entry) =
-            portable.as_ref().and_then(|portable| portable.look_up(self.executor, action))
+        if let Some(entry) = portable.as_ref().and_then(|portable| portable.look_up(self.executor))
         {
             self.tally(label, None);
             return Ok(self.store(label, key, entry.into()));

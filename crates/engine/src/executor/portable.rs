@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Executor;
-use crate::action::{Action, Command};
+
 use crate::cache::Entry;
 use crate::digest::Digest;
 use crate::outcome::Printed;
@@ -12,27 +12,22 @@ use crate::roots::Roots;
 /// An action whose result does not depend on where some folders are.
 pub trait Portable {
     fn roots(&self) -> &Roots;
-    /// The action's commands, with numbers for the roots.
-    fn commands(&self) -> &[Command];
+    /// That of the action, with numbers for the roots.
+    fn key(&self) -> Digest;
     /// `None` if the result depends on them after all.
     fn for_any_folder(&self, entry: &Entry<Printed>) -> Option<Entry<Printed>>;
     fn for_this_folder(&self, entry: Entry<Printed>) -> Option<Entry<Printed>>;
 }
 
 impl dyn Portable {
-    pub(super) fn key(&self, action: &Action) -> Digest {
-        action.key_with(self.commands())
-    }
-
-    pub(super) fn look_up(&self, executor: &Executor, action: &Action) -> Option<Entry<Printed>> {
-        self.for_this_folder(executor.cache.get_moved(self.key(action), self.roots()).ok()?)
+    pub(super) fn look_up(&self, executor: &Executor) -> Option<Entry<Printed>> {
+        self.for_this_folder(executor.cache.get_moved(self.key(), self.roots()).ok()?)
     }
 
     /// Returns the entry for any folder, if there is one.
     pub(super) fn store(
         &self,
         executor: &Executor,
-        action: &Action,
         entry: &Entry<Printed>,
     ) -> Option<Entry<Printed>> {
         let entry = self.for_any_folder(entry)?;
@@ -41,7 +36,7 @@ impl dyn Portable {
             .iter()
             .map(|inputs| inputs.moved(|path| Some(self.roots().abstracted(path))).map(Arc::new));
         let inputs = moved.collect::<Option<_>>()?;
-        let _ = executor.cache.put(self.key(action), &mut Entry { inputs, ..entry.clone() });
+        let _ = executor.cache.put(self.key(), &mut Entry { inputs, ..entry.clone() });
         Some(entry)
     }
 }

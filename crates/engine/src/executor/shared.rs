@@ -27,7 +27,7 @@ pub(super) fn fetch(
         let exactly = || remote.get(action.key(), &Roots::default());
         let Some(portable) = portable else { return exactly() };
         let names_folder = || NoResult::Miss("it names this folder".into());
-        let found = remote.get(portable.key(action), portable.roots());
+        let found = remote.get(portable.key(), portable.roots());
         match found.and_then(|entry| portable.for_this_folder(entry).ok_or_else(names_folder)) {
             Err(miss @ NoResult::Miss(_)) => exactly().map_err(|_| miss),
             result => result,
@@ -42,12 +42,12 @@ pub(super) fn share(
     portable: Option<&(dyn Portable + 'static)>,
     entry: &Entry<Printed>,
 ) {
-    let for_any_folder = portable
-        .and_then(|portable| Some((portable, portable.store(lane.executor, action, entry)?)));
+    let for_any_folder =
+        portable.and_then(|portable| Some((portable, portable.store(lane.executor, entry)?)));
     ask(lane, action, RemoteMode::Write, ["stored", "not stored"], |remote| {
         lane.release_slot();
         if let Some((portable, entry)) = for_any_folder {
-            return remote.put(portable.key(action), portable.roots(), &entry);
+            return remote.put(portable.key(), portable.roots(), &entry);
         }
         if portable.is_some() {
             lane.executor

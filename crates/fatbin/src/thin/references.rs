@@ -89,7 +89,12 @@ pub(super) fn check_unlisted(
                 };
                 let is_pointer =
                     is_fixed && (is_code || address % 8 == 0) && has_moved(word.into());
-                is_pointer || is_code && relative.is_some_and(&has_moved)
+                // On x86, an immediate may stand between the displacement and the next instruction.
+                let immediates: &[u64] =
+                    if machine == elf::EM_X86_64 { &[0, 1, 2, 4] } else { &[0] };
+                let leads_there =
+                    |place: u64| immediates.iter().any(|&len| has_moved(place.wrapping_add(len)));
+                is_pointer || is_code && relative.is_some_and(leads_there)
             };
             if bytes.windows(4).enumerate().any(refers) {
                 return Err(cannot_move(&format!(

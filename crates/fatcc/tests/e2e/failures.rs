@@ -25,7 +25,9 @@ fn outputs_that_cannot_be_written() {
     build("/dev/full").fails(&["/dev/full", "No space left on device"]);
     build("k.o -MD -MF absent/k.d").fails(&["absent/k.d", "No such file or directory"]);
     build("k.hip").fails(&["also an input"]);
-    build("other.o").env("TMPDIR", "/absent").fails(&["TMPDIR", "No such file or directory"]);
+    build("other.o -DOTHER")
+        .env("TMPDIR", "/absent")
+        .fails(&["TMPDIR", "No such file or directory"]);
     assert_eq!(files_under(&p.path("")), [p.path("gpu.h"), p.path("k.hip")]);
 }
 
@@ -40,14 +42,14 @@ fn a_write_that_stops_halfway_leaves_no_part() {
     p.assert_tmp_is_empty();
 }
 
-/// The processes whose command line mentions this project.
+/// The compilers that are at work in this project.
 fn processes_of(p: &Project) -> usize {
-    let marker = p.outside("").into_os_string().into_string().unwrap();
-    let lines = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines.filter(|line| holds(line, &marker) && holds(line, "-cc1") && holds(line, "k.hip")).count()
+    let folder = p.path("").canonicalize().unwrap();
+    let is_compiler = |process: &std::path::PathBuf| {
+        fs::read_link(process.join("cwd")).is_ok_and(|found| found == folder)
+            && fs::read(process.join("cmdline")).is_ok_and(|line| holds(&line, "-cc1"))
+    };
+    fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()).filter(is_compiler).count()
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn a_signal_stops_the_compilers_and_removes_the_temporary_files() {
         wait_until("a compiler starts", || processes_of(&p) > 0);
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
-        assert_eq!(processes_of(&p), 0);
+        wait_until("the compilers have ended", || processes_of(&p) == 0);
         p.assert_tmp_is_empty();
         assert!(!p.has("k.o"));
     }

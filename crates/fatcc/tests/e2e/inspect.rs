@@ -76,7 +76,8 @@ fn resources_are_those_of_clangs_remarks() {
         );
     }
     p.write("k.hip", source);
-    let newest = Toolchain::all().pop().unwrap();
+    // From 23 on, clang sets registers aside for the trap handler of older GPUs.
+    let newest = Toolchain::all().into_iter().rfind(|clang| clang.version < 23).unwrap();
     for options in [
         "gfx803",
         "gfx906",

@@ -38,7 +38,7 @@ fn write(p: &Project, name: &str, edited: u32, kernels: &str) {
 fn each_driver_joins_clangs_object_and_generates_only_what_has_changed() {
     for (version, driver, gpus) in [
         (21, "", "gfx906,gfx90a,gfx1030,gfx1100,gfx1201"),
-        (21, "--offload-new-driver", "gfx942"),
+        (21, "--offload-new-driver -flto-partitions=1", "gfx942"),
         (22, "", "gfx1100"),
         (23, "", "gfx90a,gfx1201"),
         (23, "--cuda-device-only", "gfx1100"),

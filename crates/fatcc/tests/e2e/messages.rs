@@ -78,8 +78,8 @@ fn a_pragma_that_silences_the_back_end_does_so_only_while_it_is_there() {
         for toolchain in Toolchain::all() {
             let build =
                 || build(&p).arg("-Werror").env("FATCC_CLANG", toolchain.bin.join("clang++"));
-            build().arg("-DQUIET").explained().ok().says(&["its messages depend on the source"]);
-            build().fails(&["not unrolled"]);
+            build().arg("-DQUIET").ok();
+            build().explained().fails(&["not unrolled", "back end: hit"]);
         }
     }
 }
@@ -105,6 +105,6 @@ fn the_trace_is_one_timeline_for_a_whole_build() {
     let trace: serde_json::Value = serde_json::from_slice(&p.read("trace.json")).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
     assert_eq!(events.iter().filter(|event| event["name"] == "process_name").count(), 2);
-    let back_end = events.iter().find(|event| event["name"] == "k.hip [gfx906]: back end").unwrap();
+    let back_end = events.iter().find(|event| event["name"] == "k.hip [host]: back end").unwrap();
     assert!(back_end["ph"] == "X" && back_end["dur"].as_u64().unwrap() > 0);
 }

@@ -122,3 +122,17 @@ fn another_checkout_hits_whole_passes_with_a_map_and_back_ends_without() {
     checkout("first", "1", "-g");
     checkout("another", "1", "-g").counts(": back end: hit", 0);
 }
+
+#[test]
+fn sources_of_one_name_in_many_folders_all_stay_stored() {
+    let p = Project::new();
+    let build = |folder: &str, number: usize| {
+        p.write(format!("{folder}{number}/main.hip"), kernel("", &number.to_string()));
+        let command = p.fatcc(&format!("{ONE} --cuda-device-only -I.. -c main.hip"));
+        command.in_folder(p.path(format!("{folder}{number}"))).explained().ok()
+    };
+    (0..14).for_each(|number| _ = build("first", number).counts("pass: hit", 0));
+    for folder in ["first", "copy"] {
+        build(folder, 0).counts("pass: hit", 1);
+    }
+}

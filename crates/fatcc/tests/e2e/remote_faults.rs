@@ -162,13 +162,13 @@ fn a_long_queue_is_no_fault_while_jobs_get_done() {
     let address = format!("grpc://127.0.0.1:{}", farm.proxy("", &queue));
     let (p, args) = (Project::new(), format!("{BARE} k.hip"));
     let using = |command| farm.using("execute", command).env("FATCC_REMOTE", &address);
-    p.write("k.hip", heavy_kernel(3)).same_as_clang_with(&args, using).counts("job run", 2);
+    p.write("k.hip", heavy_kernel(3)).same_as_clang_with(&args, using).counts("job run", 4);
     let queued = |command| {
         using(command).env("FATCC_REMOTE_HEADERS", "queue=long").env("FATCC_REMOTE_PATIENCE", "0.6")
     };
     p.write("k.hip", heavy_kernel(4))
         .same_as_clang_with(&args, queued)
-        .counts("the workers are busy", 2)
+        .counts("the workers are busy", 4)
         .counts("warning", 0);
 }
 

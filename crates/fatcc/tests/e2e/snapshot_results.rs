@@ -489,10 +489,8 @@ fn a_back_end_that_warns_runs_once_and_its_pass_is_stored() {
     let args = format!("{ONE} --cuda-device-only -ffast-math k.hip");
     p.agrees_with(&args, traced).forked_after("./gpu.h").counts("loop not unrolled", 1);
     let trace = p.text("trace.json");
-    assert_eq!(
-        ["front end\"", "back end\"", "compile\"", "pass\""]
-            .map(|job| trace.matches(&format!("[gfx906]: {job}")).count()),
-        [1, 1, 0, 0]
-    );
+    let count = |job: &str| trace.matches(&format!("[gfx906]: {job}\"")).count();
+    assert_eq!(["front end", "compile", "pass"].map(count), [1, 0, 0]);
+    assert_eq!(count("back end") + count("optimiser"), 1);
     p.agrees(&args).counts("pass: hit", 1).counts("loop not unrolled", 1);
 }

@@ -161,6 +161,7 @@ fn every_reference_to_a_bundle_is_set_right_or_the_file_is_refused() {
     ] {
         p.run(&format!("gcc -O2 a.o {link} runtime.o -lstdc++ -o app"));
         let thin = p.fatcc("thin app --keep gfx906 -o app");
+
         match refusal {
             Some(why) => thin.fails(&["cannot be moved", why]),
             None => (thin.ok(), p.run("app")).1,
