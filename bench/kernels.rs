@@ -8,8 +8,8 @@ use crate::measure::{Place, output};
 use crate::report::Report;
 use crate::today::{Build, SOURCES, check_out};
 
-const HEAVY: &str = "template-instances/fattn-mma-f16-instance-ncols1_8-ncols2_8";
-/// Its optimised module is ggml's largest.
+const HEAVY: &str = "template-instances/fattn-mma-f16-instance-ncols1_4-ncols2_4";
+/// A file with a large module.
 const LARGEST: &str = "mmvq";
 /// A comment at the start of its kernel, and a statement that changes one of the kernel's instances.
 const EDIT: [&str; 2] = [

@@ -8,13 +8,17 @@ use crate::report::Report;
 
 pub const SOURCES: &str = "ggml/src/ggml-cuda";
 /// Of 209 files, 74 are plain, 64 are `fattn-vec`, 22 `mmq`, 21 `fattn-mma`, 16 `mmf` and 12 `fattn-tile`.
-const LIGHT: [&str; 6] = [
-    "cumsum",
-    "norm",
-    "rope",
+const SAMPLE: [&str; 10] = [
+    "template-instances/mmq-instance-q4_0",
+    "template-instances/mmf-instance-ncols_4",
+    "template-instances/fattn-mma-f16-instance-ncols1_1-ncols2_16",
+    "template-instances/fattn-tile-instance-dkq320-dv256",
     "template-instances/fattn-vec-instance-f16-q4_0",
     "template-instances/fattn-vec-instance-q4_1-q5_0",
     "template-instances/fattn-vec-instance-q8_0-f16",
+    "rope",
+    "norm",
+    "unary",
 ];
 const HEAVY: [&str; 4] = [
     "template-instances/mmq-instance-q4_0",
@@ -105,13 +109,13 @@ impl<'a> Build<'a> {
 
 pub fn targets(place: &Place, report: &mut Report) {
     check_out(place, "first");
-    let sample = [&HEAVY[..], &LIGHT].concat();
+
     for (work, name, gpus) in [
         ("Clean, gfx1030 to gfx1036", "seven", "1030 1031 1032 1033 1034 1035 1036"),
         ("Clean, llama.cpp's 23 targets", "all", RELEASED),
     ] {
         place.empty_cache();
-        report.row(work, "hipcc", Build::new(place, "first", name, &sample, gpus, "").both());
+        report.row(work, "hipcc", Build::new(place, "first", name, &SAMPLE, gpus, "").both());
     }
 }
 
