@@ -8,9 +8,9 @@ use crate::measure::{Place, output};
 use crate::report::Report;
 use crate::today::{Build, SOURCES, check_out};
 
-const HEAVY: &str = "template-instances/fattn-mma-f16-instance-ncols1_4-ncols2_4";
+const HEAVY: &str = "template-instances/fattn-mma-f16-instance-ncols1_8-ncols2_8";
 /// A file with a large module.
-const LARGEST: &str = "mmvq";
+const LARGE: &str = "mmvq";
 /// A comment at the start of its kernel, and a statement that changes one of the kernel's instances.
 const EDIT: [&str; 2] = [
     "    // Skip unused kernel variants for faster compilation:\n",
@@ -30,10 +30,10 @@ pub fn kernels(place: &Place, report: &mut Report) {
     growth(place, report);
 }
 
-/// Reports the time and the memory that the cut takes, for the largest module and for ten of it in one.
+/// Reports the time and the memory that the cut takes, for a large module and for ten of it in one.
 fn growth(place: &Place, report: &mut Report) {
     let args = format!(
-        "{} --offload-arch=gfx1100 --cuda-device-only -S -emit-llvm {SOURCES}/{LARGEST}.cu -o ../0.ll",
+        "{} --offload-arch=gfx1100 --cuda-device-only -S -emit-llvm {SOURCES}/{LARGE}.cu -o ../0.ll",
         ggml_options()
     );
     output(place.command("hipcc", &args).current_dir(place.path("first")));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
 
@@ -17,6 +17,9 @@ use crate::system::locked;
 
 /// How often a job looks whether another process has freed memory, or has started its longer job.
 const TICK: Duration = Duration::from_millis(50);
+
+/// Each look at an announcement takes a place in its socket's queue, so it is made anew this often.
+const RENEWAL: Duration = Duration::from_secs(1);
 
 /// Whom this process shares the cores with.
 pub enum SlotPool {
@@ -129,8 +132,11 @@ impl Slots {
         let ticket = (Reverse(rank), state.next_ticket);
         state.next_ticket += 1;
         state.queue.insert(ticket);
-        let mut announced = None;
+        let (mut announced, mut since) = (None, Instant::now());
         let permit = loop {
+            if since.elapsed() >= RENEWAL {
+                (announced, since) = (None, Instant::now());
+            }
             let is_next = state.queue.first() == Some(&ticket);
             let obstacle =
                 match is_next.then(|| self.try_start(&mut state, peak, rank, &mut announced)) {
@@ -141,10 +147,10 @@ impl Slots {
             if matches!(obstacle, Obstacle::OwnJobs | Obstacle::Memory) {
                 announced = None;
             }
-            let patience = if matches!(obstacle, Obstacle::Memory | Obstacle::LongerJob) {
-                TICK
-            } else {
-                Duration::MAX
+            let patience = match obstacle {
+                Obstacle::Memory | Obstacle::LongerJob => TICK,
+                Obstacle::Token => RENEWAL,
+                _ => Duration::MAX,
             };
             state = match obstacle {
                 Obstacle::Locks(names) => {

@@ -17,11 +17,11 @@ pub struct Turn {
 #[derive(Default)]
 struct State {
     is_cancelled: bool,
-    running: Option<Pid>,
+    running: Vec<Pid>,
 }
 
 /// While this lasts, cancelling the turn kills a process.
-pub struct Running<'a>(&'a Turn);
+pub struct Running<'a>(&'a Turn, Option<Pid>);
 
 impl Turn {
     pub fn series(count: usize) -> Vec<Self> {
@@ -50,7 +50,7 @@ impl Turn {
     pub fn cancel(&self) {
         let mut state = locked(&self.state);
         state.is_cancelled = true;
-        state.running.map(|pid| kill_process(pid, Signal::KILL));
+        state.running.iter().for_each(|&pid| _ = kill_process(pid, Signal::KILL));
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -58,16 +58,17 @@ impl Turn {
     }
 
     pub fn running(&self, pid: i32) -> Running<'_> {
-        locked(&self.state).running = Pid::from_raw(pid);
+        let pid = Pid::from_raw(pid);
+        locked(&self.state).running.extend(pid);
         if self.is_cancelled() {
             self.cancel();
         }
-        Running(self)
+        Running(self, pid)
     }
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        locked(&self.0.state).running = None;
+        locked(&self.0.state).running.retain(|&pid| Some(pid) != self.1);
     }
 }

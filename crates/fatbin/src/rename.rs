@@ -26,6 +26,9 @@ pub fn processor(code: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
     }
     let machines = [old, new].map(|name| Processor::named(name).map(|known| known.machine));
     let (elf, mut renamed) = (Elf::parse(&code.to_vec().into())?, code.to_vec());
+    if elf.header.e_ident.abi_version == 0 {
+        return unsupported("in version 2, each kernel names the processor");
+    }
     match machines {
         [Some(was), Some(is)] if code[MACHINE] == was && old.len() == new.len() => {
             renamed[MACHINE] = is

@@ -48,15 +48,27 @@ pub(crate) fn assembly_of(constant: &Record) -> Option<Vec<u8>> {
     (constant.code == constant::ASSEMBLY).then(|| text(rest.get(..*len as usize).unwrap_or(rest)))
 }
 
-/// All of those start with a dot. A dot may also follow a register's number, or start a local label.
+/// Whether it may have a label, set a symbol, or use the number that LLVM gives it in its module.
+pub(crate) fn defines_symbol(assembly: &[u8]) -> bool {
+    let has_label = |line: &[u8]| {
+        let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        words.next().is_some_and(|first| first.contains(&b':'))
+            || words.any(|word| word.starts_with(b":"))
+    };
+    let has = |sign: &str| memchr::memmem::find(assembly, sign.as_bytes()).is_some();
+    has("=")
+        || has("${:")
+        || has("/*")
+        || assembly.split(|byte| b"\r\n".contains(byte)).any(has_label)
+}
+
+/// All of those start with a dot. A dot may also be part of a number or a register, or start a local label.
 fn has_directives(assembly: &[u8]) -> bool {
     let is_harmless = |dot: usize| {
         let (before, after) = (&assembly[..dot], &assembly[dot + 1..]);
-        let is_in_word = before.last().is_some_and(u8::is_ascii_alphanumeric)
-            && !after.get(1).is_some_and(u8::is_ascii_alphabetic);
-        is_in_word
-            || after.first().is_some_and(u8::is_ascii_digit)
-            || after.starts_with(b"L") && !after.get(1).is_some_and(u8::is_ascii_uppercase)
+        let may_be_plain = before.last().is_some_and(u8::is_ascii_alphanumeric)
+            || matches!(after, [b'0'..=b'9' | b'L', ..]);
+        may_be_plain && !after.get(1).is_some_and(u8::is_ascii_alphabetic)
     };
     // Operands and variants are pasted into the text, and quotes allow escapes.
     assembly
@@ -67,7 +79,15 @@ fn has_directives(assembly: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::has_directives;
+    use super::{defines_symbol, has_directives};
+
+    #[test]
+    fn only_bare_instructions_define_nothing() {
+        assert!(!defines_symbol(b"ds_read_b64 v[0:1], $0 offset:16\n\ts_nop ${1:c}"));
+        for other in ["here: s_nop 0", "s_nop 0\n 1 : s_nop 0", "N = 4", "s_nop ${:uid}"] {
+            assert!(defines_symbol(other.as_bytes()), "{other}");
+        }
+    }
 
     #[test]
     fn instructions_and_labels_are_no_directives() {
@@ -80,7 +100,8 @@ mod tests {
             "s_nop 0\n .INCBIN",
             "s_mov_b32 s0, .amdgcn.gfx_generation_stepping",
             "a:.text",
-            ".LONG 1",
+            ".Long 1",
+            ".4byte 1",
             "\"\\056\"",
         ] {
             assert!(has_directives(other.as_bytes()), "{other}");

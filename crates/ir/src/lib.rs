@@ -14,7 +14,7 @@ mod tests;
 
 pub use assembly::has_assembler_directives;
 pub use cut::{Cut, Kernel, PRIVATE_NAME, cut};
-pub use module::{Symbol, attribute, llvm_version, symbols};
+pub use module::{Symbol, attribute, has_value_names, llvm_version, symbols};
 pub use positions::has_source_positions;
 pub use rename::{derived_hashes, sole_difference, source_checksums, with_processor, with_texts};
 

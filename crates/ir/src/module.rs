@@ -64,6 +64,14 @@ pub fn symbols(bitcode: &[u8]) -> Result<Vec<Symbol<'_>>> {
     Ok(symbols)
 }
 
+/// Whether any function has names for its arguments or other values.
+pub fn has_value_names(bitcode: &[u8]) -> Result<bool> {
+    let mut bodies = Block::outermost(bitcode, block::MODULE)?.inner(block::FUNCTION);
+    bodies.try_fold(false, |found, body| {
+        Ok(found || body?.inner(block::VALUE_NAMES).next().is_some())
+    })
+}
+
 /// The first value that a function gives the attribute `key`.
 pub fn attribute(bitcode: &[u8], key: &str) -> Result<Option<String>> {
     let groups = attribute_groups(bitcode)?;

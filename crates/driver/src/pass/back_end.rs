@@ -41,12 +41,9 @@ impl<'a> BackEnd<'a> {
         let is_known = job.has_known_options();
         let cc1 = job.pass.cc1.without(sets_warnings).without(|option| match option.class {
             // Their whole effect is in the bitcode.
-            Class::Macro
-            | Class::Search(_)
-            | Class::ForcedInclude
-            | Class::Library
-            | Class::HipOnly => true,
-            Class::UnitName => is_known,
+            Class::Macro | Class::Search(_) | Class::ForcedInclude | Class::HipOnly => true,
+            // Another option may have the libraries linked in later.
+            Class::UnitName | Class::Library => is_known,
             _ => is_known && contains(option.name.bytes(), "-prefix-map="),
         });
         let named = cc1.named_files();

@@ -57,22 +57,23 @@ impl Passes {
         let Some((disguise, disguised)) = self.disguised(lane, &command, tools, pieces)? else {
             return self.run_as_given(lane, label, command, tools, pieces);
         };
-        let mut outcome = self.run_as_given(
+        let outcome = self.run_as_given(
             lane,
             label.clone(),
             disguise.command(command.clone()),
             tools,
             &disguised,
         )?;
-        // A message may name the GPU.
-        if contains(&outcome.printed.messages, "gfx") {
-            return self.run_as_given(lane, label, command, tools, pieces);
+        let spare = lane.executor.scratch_folder()?.join("code");
+        let outputs =
+            outcome.outputs.iter().map(|output| disguise.take_off_file(output, &spare)).collect();
+        match outputs {
+            // A message may name the GPU.
+            Ok(outputs) if !contains(&outcome.printed.messages, "gfx") => {
+                Ok(Outcome { outputs, ..outcome })
+            }
+            _ => self.run_as_given(lane, label, command, tools, pieces),
         }
-        for output in &mut outcome.outputs {
-            *output =
-                disguise.take_off_file(output, &lane.executor.scratch_folder()?.join("code"))?;
-        }
-        Ok(outcome)
     }
 
     /// The pieces in a disguise, under which related GPUs and edited sources share the job.

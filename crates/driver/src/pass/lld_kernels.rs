@@ -39,6 +39,8 @@ pub(super) fn may_cut(action: &Action, pieces: &[Vec<u8>]) -> bool {
             .iter()
             .all(|piece| fatcc_ir::source_checksums(piece).is_ok_and(|sums| sums.is_empty()))
         && !pieces.iter().any(|piece| fatcc_ir::has_assembler_directives(piece))
+// lld drops those, but not when it is told to save its module.
+&& pieces.iter().all(|piece| fatcc_ir::has_value_names(piece) == Ok(false))
 }
 
 /// Does the work, whose inputs are `pieces`.

@@ -51,16 +51,17 @@ impl Stages<'_, '_> {
 
     fn disguised(&self, bitcode: Vec<u8>, stage: Stage) -> (Disguise, Vec<u8>) {
         let (cc1, mut pieces) = (&self.forked.job.pass.cc1, [bitcode]);
-        // Embedded device code has the checksums too.
-        let embeds_code = matches!(self.forked.job.pass.fat_binary, FatBinary::Of(_));
-        let disguise =
-            match self.forked.job.has_known_options() && !cc1.writes_text() && !embeds_code {
-                true => Disguise::put_on_inputs(
-                    &mut pieces,
-                    Gpu::of(cc1).map(|gpu| [gpu, self.forked.prober().head(gpu, stage)]),
-                ),
-                false => Disguise::default(),
-            };
+        // Embedded device code has the checksums too, and bitcode for ThinLTO has a hash of itself.
+        let is_fixed =
+            matches!(self.forked.job.pass.fat_binary, FatBinary::Of(_)) || cc1.has("-flto=thin");
+        let disguise = match self.forked.job.has_known_options() && !cc1.writes_text() && !is_fixed
+        {
+            true => Disguise::put_on_inputs(
+                &mut pieces,
+                Gpu::of(cc1).map(|gpu| [gpu, self.forked.prober().head(gpu, stage)]),
+            ),
+            false => Disguise::default(),
+        };
         let [bitcode] = pieces;
         (disguise, bitcode)
     }

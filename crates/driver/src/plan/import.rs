@@ -61,6 +61,10 @@ impl Importer {
         if cc1.language() == "cuda" && cc1.has("-fgpu-rdc") {
             return Err("relocatable CUDA code".into());
         }
+        // clang then names static symbols after the source's inode.
+        if cc1.has("-fgpu-rdc") && cc1.find("-cuid=").is_none_or(|id| id.value().is_empty()) {
+            return Err("relocatable code without a unit ID".into());
+        }
         if self.writer_of(cc1.input().as_os_str()).is_some() {
             return Err(unfamiliar());
         }

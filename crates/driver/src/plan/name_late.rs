@@ -28,6 +28,7 @@ pub(crate) fn name_late(graph: &Graph, option: &OsStr) -> Option<(Graph, LateNam
         let has_hashes = cc1.find("-flto").is_some() || cc1.release() > Some(22);
         let is_bitcode = cc1.is_device()
             && cc1.has("-emit-llvm-bc")
+            && cc1.has("-discard-value-names")
             && if *feeds_lld { !cc1.has("-flto=thin") } else { !has_hashes };
         cc1.find(OPTION).is_some_and(|given| given.name == option)
             && (cc1.has("-emit-obj") || is_bitcode || is_ptx)

@@ -70,15 +70,15 @@ fn a_host_that_shows_more_of_the_fat_binary_waits_for_it() {
 #[test]
 fn relocatable_code_goes_into_sections() {
     let listing = "\
-        clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -fgpu-rdc -o /t/a.bc -x hip k.hip
-        clang -cc1 -emit-obj -fgpu-rdc -o /t/h.o -x hip k.hip
+        clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -fgpu-rdc -cuid=1 -o /t/a.bc -x hip k.hip
+        clang -cc1 -emit-obj -fgpu-rdc -cuid=1 -o /t/h.o -x hip k.hip
         clang-offload-bundler -type=o -targets=hip-amdgcn-amd-amdhsa-gfx942,host-x86_64-pc-linux-gnu \
           -output=k.o -input=/t/a.bc -input=/t/h.o";
     let expected = "\
 # pass for gfx942
- clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -fgpu-rdc -o gfx942.o -x hip k.hip
+ clang -cc1 -emit-llvm-bc -fcuda-is-device -target-cpu gfx942 -fgpu-rdc -cuid=1 -o gfx942.o -x hip k.hip
 # pass for host
- clang -cc1 -emit-obj -fgpu-rdc -o host.o -x hip k.hip
+ clang -cc1 -emit-obj -fgpu-rdc -cuid=1 -o host.o -x hip k.hip
 # fatcc bundles hip-amdgcn-amd-amdhsa--gfx942,host-x86_64-pc-linux-gnu-
 # fatcc writes k.o
 ";

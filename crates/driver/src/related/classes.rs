@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use fatbin::Processor;
 
-use crate::clang::{Cc1, first_unknown};
+use crate::bytes::Word;
+use crate::clang::{Cc1, Cc1Option, first_unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -59,7 +60,13 @@ impl Gpu {
     /// `None` also under an option that is not known to treat related GPUs alike.
     pub fn of(cc1: &Cc1) -> Option<Self> {
         let gpu = Self::named(cc1.find("-target-cpu")?.value().to_str()?, cc1.release()?)?;
-        (cc1.is_device() && first_unknown(cc1).is_none()).then_some(gpu)
+        // Each kernel's header names the GPU in that version.
+        let is_version_2 = cc1
+            .options
+            .iter()
+            .flat_map(Cc1Option::words)
+            .any(|word| word.bytes().ends_with(b"code-object-version=2"));
+        (cc1.is_device() && !is_version_2 && first_unknown(cc1).is_none()).then_some(gpu)
     }
 
     /// Those that share this stage with it, itself included.

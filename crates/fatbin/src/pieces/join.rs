@@ -3,7 +3,7 @@
 //! lld keeps the order of sections and of symbols. LLVM writes a kernel after the functions that it
 //! is the first to call, and lists each symbol where it first writes or mentions it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fatcc_ir::{Cut, Kernel, PRIVATE_NAME};
 use object::elf::{self, Rela64, SectionFlags, SymbolInfo};
@@ -133,6 +133,9 @@ impl<'a> Joiner<'a> {
     }
 
     fn add_piece(&mut self, Kernel { name, reaches, .. }: &Kernel, mut piece: Piece) -> Result<()> {
+        if piece.flags != self.base.elf.header.e_flags.get(LE).0 {
+            return unsupported("its kernels differ in their targets");
+        }
         let first = self.symbols.len();
         for own in &piece.symbols {
             let (&raw, _) =
@@ -160,6 +163,15 @@ impl<'a> Joiner<'a> {
         // Its callees come first, and are local.
         let mut functions: Vec<usize> = rows.filter(is_new).collect();
         functions.sort_unstable();
+        let code = functions.iter().map(|&row| base.function(row)).collect::<Result<Vec<_>>>()?;
+        let called: HashSet<usize> = code
+            .iter()
+            .flat_map(|function| &function.code.relocations)
+            .map(|relocation| relocation.target)
+            .collect();
+        if functions.iter().any(|row| base.symbols.rows[*row].is_local() && !called.contains(row)) {
+            return unsupported("a call is in its IR, but not in its code");
+        }
         for row in functions {
             match base
                 .rows_by_name

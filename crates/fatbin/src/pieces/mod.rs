@@ -23,6 +23,8 @@ use crate::error::{Error, Result};
 /// One kernel's part of an object. It names nothing by its number in the module or the object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Piece {
+    /// Those of its object. Any one function can set `xnack` for all.
+    flags: u32,
     function: Function,
     descriptor: Bytes,
     /// The kernel's own first. The others are its descriptor's, and the counts of its resources.

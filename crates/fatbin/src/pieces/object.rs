@@ -161,6 +161,7 @@ impl Object {
         Ok((
             rows,
             Piece {
+                flags: self.elf.header.e_flags.get(LE).0,
                 function: self.function(row)?,
                 descriptor: self.named_bytes(descriptor)?,
                 symbols: Vec::new(),

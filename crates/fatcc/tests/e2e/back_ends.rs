@@ -69,3 +69,24 @@ fn with_debug_information_a_warning_has_its_loops_line() {
             .says(&[place, "back end: hit"]);
     }
 }
+
+#[test]
+#[ignore = "needs clang 19 or later"]
+fn a_library_that_is_linked_in_late_is_part_of_the_key() {
+    let p = Project::new();
+    p.write("k.hip", kernel("extern \"C\" __device__ int value();", "value()"));
+    for value in [1, 2] {
+        p.write("late.cl", format!("int value(void) {{ return {value}; }}"));
+        p.clang("--target=amdgcn-amd-amdhsa -nogpulib -O2 -emit-llvm -c late.cl -o late.bc").ok();
+        let link =
+            "-Xclang -mlink-builtin-bitcode-postopt -Xclang -mlink-builtin-bitcode -Xclang late.bc";
+        p.same_as_clang(&format!("{ONE} --cuda-device-only {link} k.hip"));
+    }
+}
+
+#[test]
+fn relocatable_code_without_a_unit_id_is_left_to_clang() {
+    let run =
+        Project::new().fatcc(&format!("{ONE} -fgpu-rdc -fuse-cuid=none -c k.hip")).explained().ok();
+    run.says(&["left to clang: relocatable code without a unit ID"]);
+}

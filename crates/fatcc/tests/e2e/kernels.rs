@@ -124,6 +124,25 @@ fn what_ties_kernels_together_stays_in_one_piece() {
 }
 
 #[test]
+#[ignore = "needs clang 21 to 23"]
+fn the_names_of_arguments_count_where_clang_keeps_them() {
+    let p = Project::new();
+    for (version, name, cuts) in [(21, "first", 1), (21, "second", 1), (23, "first", 0)] {
+        write(
+            &p,
+            "k.hip",
+            0,
+            &format!(
+                "__global__ void named(int *{name}) {{ *{name} = 1; }} KERNEL(1) KERNEL(2) KERNEL(3)"
+            ),
+        );
+        Toolchain::release(version)
+            .same_object(&p, "", &format!("{ONE} -fno-discard-value-names k.hip"))
+            .counts("cut into", cuts);
+    }
+}
+
+#[test]
 #[ignore = "needs clang 21"]
 fn messages_are_clangs() {
     let p = Project::new();

@@ -12,8 +12,9 @@ use crate::{Error, Result, unsupported};
 const AMD_KERNEL: u64 = 91;
 const INTERNAL: u64 = 3;
 const PRIVATE: u64 = 9;
-/// The address spaces of GDS and LDS.
-const SHARED_MEMORY: [u64; 2] = [2, 3];
+// Address spaces.
+const GDS: u64 = 2;
+const LDS: u64 = 3;
 
 pub(super) struct Global<'a> {
     pub symbol: Symbol<'a>,
@@ -80,7 +81,7 @@ impl Global<'_> {
     }
 
     pub fn is_shared_memory(&self) -> bool {
-        !self.symbol.is_function && SHARED_MEMORY.contains(&(self.record.values[3] >> 2))
+        !self.symbol.is_function && self.record.values[3] >> 2 == LDS
     }
 
     pub fn is_data(&self) -> bool {
@@ -173,6 +174,9 @@ impl<'a> Tables<'a> {
         match record.code {
             module::VARIABLE | module::FUNCTION => {
                 let symbol = Symbol::of(&record, names)?;
+                if !symbol.is_function && record.values[3] >> 2 == GDS {
+                    return unsupported("it uses GDS");
+                }
                 let has_comdat = record
                     .values
                     .get(if symbol.is_function { 14 } else { 13 })

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 
 use super::tables::{Metadata, Pool, Tables, damaged, unknown};
 use super::{Key, layout};
+use crate::assembly::{assembly_of, defines_symbol};
 use crate::codes::{block, instruction, kind_of_type, metadata};
 use crate::positions::KIND as POSITION;
-use crate::stream::{Block, Item, Record};
+use crate::stream::{Block, Item, Record, text};
 use crate::{Result, malformed, unsupported};
 
 /// In the second field of a call.
@@ -74,10 +75,13 @@ pub(super) fn summarise(tables: &Tables, use_orders: &[u128]) -> Result<(Key, Ve
     let summary = |number: usize| {
         let global = &tables.globals[number];
         let mut own = Pool::default();
-        let (mut instructions, mut attachments) = (Vec::new(), Vec::new());
+        let (mut instructions, mut attachments, mut names) = (Vec::new(), Vec::new(), Vec::new());
         for item in global.body.clone().into_iter().flatten() {
             match item? {
                 Item::Record(record) => instructions.push(record),
+                Item::Block(inner) if inner.kind == block::VALUE_NAMES => {
+                    names = inner.records().collect::<Result<_>>()?
+                }
                 Item::Block(inner) => add_to_function(inner, &mut own, &mut attachments)?,
             }
         }
@@ -95,6 +99,7 @@ pub(super) fn summarise(tables: &Tables, use_orders: &[u128]) -> Result<(Key, Ve
             &global.record,
         )?;
         writer.attachments(&global.attachments)?;
+        writer.argument_names(names);
         if global.body.is_some() {
             writer.bytes(&use_orders.next().ok_or_else(damaged)?.to_le_bytes());
         }
@@ -116,7 +121,7 @@ fn add_to_function<'a>(
         block::ATTACHMENTS => {
             inner.records().try_for_each(|record| record.map(|record| attachments.push(record)))
         }
-        block::VALUE_NAMES => Ok(()),
+
         kind => unknown("a block", kind),
     }
 }
@@ -163,6 +168,9 @@ impl<'t, 'a> Writer<'t, 'a> {
                     || own.constants.get(index - pool.constants.len() - self.arguments as usize);
                 let (of_type, record) =
                     pool.constants.get(index).or_else(local).ok_or_else(damaged)?;
+                if assembly_of(record).is_some_and(|assembly| defines_symbol(&assembly)) {
+                    return unsupported("its assembly has a label or a symbol");
+                }
                 self.refer(Table::Type, *of_type);
                 self.record(described(layout::of_constant(record.code), record)?, record)?;
             }
@@ -204,6 +212,25 @@ impl<'t, 'a> Writer<'t, 'a> {
         Ok(())
     }
 
+    /// A kernel's metadata has them.
+    fn argument_names(&mut self, mut names: Vec<Record>) {
+        const OF_VALUE: u64 = 1;
+        let first = (self.tables.globals.len() + self.tables.pool.constants.len()) as u64;
+        names.retain(|name| {
+            name.code == OF_VALUE
+                && name
+                    .values
+                    .first()
+                    .is_some_and(|value| (first..first + self.arguments).contains(value))
+        });
+        names.sort_by_key(|name| name.values[0]);
+        self.number(names.len() as u64);
+        for name in names {
+            self.number(name.values[0] - first);
+            self.bytes(&text(&name.values[1..]));
+        }
+    }
+
     /// They may start with the position of their instruction.
     fn attachments(&mut self, fields: &[u64]) -> Result<()> {
         let (position, pairs) = fields.split_at(fields.len() % 2);
@@ -243,7 +270,10 @@ impl<'t, 'a> Writer<'t, 'a> {
         self.fields("L", start)?;
         self.refer(Table::Type, of_type);
         match (self.table_of(self.back(callee)), self.back(callee)) {
-            (Some(Table::Global), function) => {
+            // LLVM takes a call with another type for one through a pointer.
+            (Some(Table::Global), function)
+                if self.tables.globals[function as usize].record.values[2] == of_type =>
+            {
                 self.summary
                     .tail_calls
                     .extend((flags & IS_TAIL_CALL != 0).then_some(function as usize));

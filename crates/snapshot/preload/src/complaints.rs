@@ -189,7 +189,10 @@ impl Warnings {
                 |diagnostic: Object| CStr::from_ptr((self.describe)(diagnostic)).to_bytes();
             let message = described(diagnostic)
                 .strip_prefix(described(self.make(context, &silent)?.as_mut_ptr().cast()))?;
-            Some(Complaint { message: message.into(), ..silent })
+            // The others come with remarks, which a pragma can make clang show.
+            message
+                .starts_with(b"loop not unroll")
+                .then(|| Complaint { message: message.into(), ..silent })
         }
     }
 }
