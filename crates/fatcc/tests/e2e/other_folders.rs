@@ -113,7 +113,9 @@ fn another_checkout_hits_whole_passes_with_a_map_and_back_ends_without() {
     };
     let (names_file, mapped) = ("__FILE__[*out]", "-g -ffile-prefix-map=ROOT=.");
     checkout("first", names_file, mapped);
-    checkout("another", names_file, mapped).counts("pass: hit", 2);
+    // Before 17, the map does not reach every name.
+    checkout("another", names_file, mapped)
+        .counts(if toolchain().version < 17 { "back end: hit" } else { "pass: hit" }, 2);
 
     checkout("first", "1", "");
     checkout("another", "1", "").counts("pass: hit", 0).counts("back end: hit", 2);

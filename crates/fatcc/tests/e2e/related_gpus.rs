@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_void};
 
 use crate::support::*;
 
-const PLAIN: &str = "-nogpuinc -nogpulib -O2 --offload-arch=";
+const PLAIN: &str = "-nogpuinc -nogpulib -O2 -mcode-object-version=5 --offload-arch=";
 
 fn build(p: &Project, args: &str) -> Run {
     toolchain().same_object(p, "", &format!("{args} k.hip"))
@@ -135,11 +135,11 @@ fn a_later_command_takes_a_siblings_pass_or_its_back_end() {
     p.write("k.hip", SAXPY);
     let options = "-O2 -g --cuda-device-only --offload-arch=";
     build(&p, &format!("{options}gfx1033"));
-    build(&p, &format!("{options}gfx1031"))
+    build(&p, &format!("{options}gfx1034"))
         .counts("pass: the same as for gfx1033", 1)
         .counts("back end", 0);
-    p.write("k.hip", format!("{SAXPY}#ifdef __gfx1030__\n#endif\n"));
-    build(&p, &format!("{options}gfx1030")).counts("back end: hit", 1).counts("the same as", 0);
+    p.write("k.hip", format!("{SAXPY}#ifdef __gfx1032__\n#endif\n"));
+    build(&p, &format!("{options}gfx1032")).counts("back end: hit", 1).counts("the same as", 0);
 }
 
 #[test]
