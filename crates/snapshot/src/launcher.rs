@@ -12,7 +12,7 @@ use std::sync::{Mutex, OnceLock};
 
 use fatcc_engine::{
     Action, Capture, Command, Digest, Environment, Finished, Key, Label, Lane, Miss, Outcome,
-    Process, Reach, Recipe, Tools, Work, decode, encode,
+    Process, Reach, Recipe, Tools, Work, decode, encode, limits,
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -26,6 +26,9 @@ const LIBRARY: &[u8] = include_bytes!(env!("FATCC_PRELOAD_LIBRARY"));
 pub const LIBRARY_PATH: &str = "/proc/self/fd/0";
 /// The response file at which a tool is paused, to save its start-up.
 const ARGUMENTS: &str = "/fatcc/arguments";
+/// Below this limit on processes there are no snapshots. They would keep ending each other, and
+/// an ended one counts against the limit until the system's first process has noticed it.
+const FEWEST_TASKS: u64 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
@@ -49,6 +52,9 @@ impl Launcher {
         lifetime: Lifetime,
         memory_limit: Option<u64>,
     ) -> io::Result<Self> {
+        if limits::tasks() < FEWEST_TASKS {
+            return Err(io::Error::other("the limit on processes is low"));
+        }
         // A process ID alone could be that of an earlier process.
         static PROGRAM: OnceLock<Digest> = OnceLock::new();
         let mut world = Key::new("snapshots").digest(world::digest()?);

@@ -148,6 +148,7 @@ fn low_limits_on_open_files_and_processes() {
         let args = format!("{options} ./fatcc -nogpuinc -nogpulib {targets} -c k.hip l.hip");
         let run = p.command(program).args(&args).explained().ok();
         assert!(!is_planned || !run.stderr.contains("left to clang"), "{limit}\n{}", run.stderr);
+        assert!(limit != few_processes || !run.stderr.contains("start-up"), "{}", run.stderr);
         assert_eq!(["k.o", "l.o"].map(|object| targets_of(&p.read(object)).len()), [10; 2]);
     }
 }
