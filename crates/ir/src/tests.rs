@@ -49,7 +49,7 @@ proptest! {
     #[test]
     fn the_base_has_the_first_caller_and_the_kernel_before_it(kernels in kernels()) {
         let first = kernels.iter().position(|kernel| kernel.calls);
-        let expected = (0..kernels.len()).map(|position| first == Some(position) || first == Some(position + 1));
+        let expected = (0..kernels.len()).map(|position| [position, position + 1].contains(&first.unwrap_or(0)));
         prop_assert!(cut_of(&VARIABLES, &kernels).kernels.iter().map(|kernel| kernel.is_in_base).eq(expected));
     }
 

@@ -132,6 +132,8 @@ pub enum Generator {
 #[derive(Serialize, Deserialize)]
 pub struct Selection {
     pub kernels: Vec<Vec<u8>>,
+    /// Functions that each get a section, whose alignment then shows whether their code may move.
+    pub set_apart: Vec<Vec<u8>>,
     /// With one, each private variable is called this, and then by its position.
     pub private_name: Option<String>,
 }

@@ -76,8 +76,15 @@ pub(super) fn link(work: &Work, launcher: &Launcher, pieces: &[Vec<u8>]) -> io::
     command.args.retain(|arg| arg.file.is_none());
     let identity =
         Action { commands: vec![command], inputs: Vec::new(), ..work.action.clone() }.key();
-    let (messages, tool) =
-        (fork.messages()?, Tool { identity, disguise: &Disguise::default(), on_worker: None });
+    let (messages, tool) = (
+        fork.messages()?,
+        Tool {
+            identity,
+            disguise: &Disguise::default(),
+            on_worker: None,
+            has_function_sections: true,
+        },
+    );
     let may_go_on = !contains(&messages, "error: ");
     if let Some(object) = may_go_on
         .then(|| kernels::generate(work, &mut fork, &bitcode, tool, &known_symbols(pieces)))

@@ -123,8 +123,11 @@ impl Stages<'_, '_> {
             (self.forked, self.back_end.action(Part::Kernels, disguise, Vec::new()));
         let on_worker =
             (optimised.is_some() && whole.lane.executor.has_workers()).then(|| action.clone());
-        let (tool, mut paused) =
-            (Tool { identity: action.key(), disguise, on_worker }, self.paused.borrow_mut());
+        let has_function_sections = forked.job.pass.cc1.has("-ffunction-sections");
+        let (tool, mut paused) = (
+            Tool { identity: action.key(), disguise, on_worker, has_function_sections },
+            self.paused.borrow_mut(),
+        );
         let object = match optimised.filter(|_| paused.reached == Reached::Optimiser) {
             Some(bitcode) => {
                 let (input, written) =

@@ -11,7 +11,7 @@ use object::{I64, LittleEndian as LE, U64, pod};
 
 use super::frames::{self, Frame};
 use super::object::{DESCRIPTOR_LEN, KERNEL_ALIGNMENT, Object, is_code};
-use super::{Bytes, Function, Piece, Relocation};
+use super::{Bytes, Callee, Function, OwnSymbol, Piece, Relocation};
 use crate::data::Data;
 use crate::elf::{Elf, Symbol, Symbols};
 use crate::error::{Error, Result, unsupported};
@@ -22,6 +22,7 @@ const CODE_ENDS: [(usize, usize); 4] = [(1, 0), (64, 192), (128, 384), (64, 1024
 /// The first two of the sections that are being built.
 const TEXT: usize = 0;
 const READ_ONLY: usize = 1;
+const CALL_IS_GONE: &str = "a call is in its IR, but not in its code";
 
 struct NewSection {
     name: Vec<u8>,
@@ -72,6 +73,10 @@ pub fn join<'p>(
         .filter_map(|name| base.rows_by_name.get(name))
         .for_each(|&row| joiner.make_local(row));
     joiner.write(linked_first)
+}
+
+fn damaged() -> Error {
+    Error::Unsupported("a piece is damaged".into())
 }
 
 impl Bytes {
@@ -132,25 +137,48 @@ impl<'a> Joiner<'a> {
         }
     }
 
-    fn add_piece(&mut self, Kernel { name, reaches, .. }: &Kernel, mut piece: Piece) -> Result<()> {
+    fn add_piece(&mut self, Kernel { reaches, .. }: &Kernel, mut piece: Piece) -> Result<()> {
         if piece.flags != self.base.elf.header.e_flags.get(LE).0 {
             return unsupported("its kernels differ in their targets");
         }
-        let first = self.symbols.len();
-        for own in &piece.symbols {
-            let (&raw, _) =
-                pod::from_bytes(&own.row).or_else(|()| unsupported("a piece is damaged"))?;
-            self.symbols.push(([&name[..], &own.ending].concat(), Symbol { raw, section: None }));
+        // For each of its functions, by its place in `reaches`, the rows of its symbols.
+        let mut own = HashMap::new();
+        let callees = piece.callees.iter().map(|callee| (callee.place, &callee.symbols));
+        for (place, symbols) in [(0, &piece.symbols)].into_iter().chain(callees) {
+            own.insert(place, self.add_symbols(reaches.get(place).ok_or_else(damaged)?, symbols)?);
         }
-        for relocation in
-            piece.function.code.relocations.iter_mut().chain(&mut piece.descriptor.relocations)
-        {
+        let mut called = HashSet::new();
+        for relocation in piece.relocations() {
             let in_base = || self.base.rows_by_name.get(reaches.get(relocation.target)?).copied();
-            let row = if relocation.target == 0 { Some(first) } else { in_base() };
+            let row = own.get(&relocation.target).map(|rows| rows[0]).or_else(in_base);
+            called.insert(relocation.target);
             relocation.target =
                 row.ok_or(Error::Unsupported("it refers to a symbol that nothing defines".into()))?;
         }
-        self.place_kernel(&Vec::from_iter(first..self.symbols.len()), piece)
+        for Callee { place, mut function, alignment, .. } in std::mem::take(&mut piece.callees) {
+            if !called.contains(&place) {
+                return unsupported(CALL_IS_GONE);
+            }
+            if function.section != b".text" {
+                function.section.extend(&reaches[place]);
+            }
+            self.place_code(&own[&place], function, alignment, |end| end);
+        }
+        for (name, value) in &piece.maximums {
+            let field = &mut self.symbols[self.base.row_of(name)?].1.raw.st_value;
+            field.set(LE, field.get(LE).max(*value));
+        }
+        self.place_kernel(&own[&0], piece)
+    }
+
+    /// Returns their rows.
+    fn add_symbols(&mut self, name: &[u8], symbols: &[OwnSymbol]) -> Result<Vec<usize>> {
+        let first = self.symbols.len();
+        for own in symbols {
+            let (&raw, _) = pod::from_bytes(&own.row).map_err(|()| damaged())?;
+            self.symbols.push(([name, &own.ending].concat(), Symbol { raw, section: None }));
+        }
+        if symbols.is_empty() { Err(damaged()) } else { Ok((first..self.symbols.len()).collect()) }
     }
 
     fn add_from_base(&mut self, kernel: &Kernel) -> Result<()> {
@@ -170,7 +198,7 @@ impl<'a> Joiner<'a> {
             .map(|relocation| relocation.target)
             .collect();
         if functions.iter().any(|row| base.symbols.rows[*row].is_local() && !called.contains(row)) {
-            return unsupported("a call is in its IR, but not in its code");
+            return unsupported(CALL_IS_GONE);
         }
         for row in functions {
             match base
@@ -188,9 +216,7 @@ impl<'a> Joiner<'a> {
 
     fn place_kernel(&mut self, rows: &[usize], piece: Piece) -> Result<()> {
         let descriptor = rows.iter().skip(1).find(|&&row| self.symbols[row].0.ends_with(b".kd"));
-        let Some(&descriptor) = descriptor else {
-            return unsupported("a piece is damaged");
-        };
+        let &descriptor = descriptor.ok_or_else(damaged)?;
         self.place_code(rows, piece.function, KERNEL_ALIGNMENT, |end| {
             end.next_multiple_of(KERNEL_ALIGNMENT)
         });
@@ -270,7 +296,12 @@ impl<'a> Joiner<'a> {
             let rule = CODE_ENDS
                 .into_iter()
                 .find(|&rule| padded(end as usize, rule) as u64 == section.data.len());
-            let Some(rule) = rule.filter(|_| is_text || tail.is_empty()) else {
+            // An empty `.text` does not show how one with code would end.
+            let is_known = match is_text {
+                true => !section.data.is_empty() || self.sections[TEXT].bytes.contents.is_empty(),
+                false => tail.is_empty(),
+            };
+            let Some(rule) = rule.filter(|_| is_known) else {
                 return unsupported("its code ends in an unknown way");
             };
             if is_text {

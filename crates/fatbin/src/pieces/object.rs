@@ -132,6 +132,23 @@ impl Object {
         self.symbols.rows.get(row).ok_or_else(|| missing("a symbol"))
     }
 
+    pub fn row_of(&self, name: &[u8]) -> Result<usize> {
+        self.rows_by_name.get(name).copied().ok_or_else(|| missing("a function"))
+    }
+
+    /// The names and values of the symbols that count the registers of the largest called function.
+    pub fn maximums(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        let symbols = self
+            .companions
+            .get(&b"amdgpu"[..])
+            .into_iter()
+            .flatten()
+            .map(|&row| &self.symbols.rows[row]);
+        symbols
+            .map(|symbol| (self.symbols.name(symbol), symbol.raw.st_value.get(LE)))
+            .filter(|(name, _)| name.starts_with(b"amdgpu.max_"))
+    }
+
     pub fn section_of(&self, symbol: &Symbol) -> Option<&Section> {
         self.elf.sections.get(symbol.section? as usize)
     }
@@ -142,9 +159,8 @@ impl Object {
 
     /// The rows of a kernel's symbols, its own first, and its piece without those. The targets of its relocations are rows too.
     pub fn kernel(&self, name: &[u8]) -> Result<(Vec<usize>, Piece)> {
-        let row_of =
-            |name: &[u8]| self.rows_by_name.get(name).copied().ok_or_else(|| missing("a kernel"));
-        let (row, descriptor) = (row_of(name)?, self.symbol(row_of(&[name, b".kd"].concat())?)?);
+        let (row, descriptor) =
+            (self.row_of(name)?, self.symbol(self.row_of(&[name, b".kd"].concat())?)?);
         let rows = self.with_companions(row);
         let is_usual = self
             .section_of(self.symbol(row)?)
@@ -166,6 +182,8 @@ impl Object {
                 descriptor: self.named_bytes(descriptor)?,
                 symbols: Vec::new(),
                 metadata,
+                callees: Vec::new(),
+                maximums: Vec::new(),
             },
         ))
     }

@@ -56,6 +56,62 @@ fn each_driver_joins_clangs_object_and_generates_only_what_has_changed() {
 }
 
 #[test]
+#[ignore = "needs clang 21 to 23"]
+fn a_kernel_takes_along_the_functions_that_it_alone_calls() {
+    let owners = |body: &str| {
+        format!(
+        "static __device__ __attribute__((noinline)) int common(int x) {{ return x * x + 3; }}
+        __global__ void first(int *p) {{ *p = common(*p); }}
+        template <int N> static __device__ __attribute__((noinline)) void inner(int *p) {{ {body} }}
+        template <int N> static __device__ __attribute__((noinline)) void outer(int *p) {{ inner<N>(p); work<N>(); *p = common(N == EDITED); }}
+        template <int N> __global__ void owner(int *p) {{ outer<N>(p); work<N>(); }}
+        template __global__ void owner<1>(int *); __global__ void between(int *p) {{ *p = 1; }}
+        template __global__ void owner<2>(int *); template __global__ void owner<3>(int *);"
+    )
+    };
+    let registers = "int all[N * 9]; for (int i = 0; i < N * 9; i++) all[i] = ((volatile int *)p)[i]; for (int v : all) *(volatile int *)p = v;";
+    let aligned_loop = "_Pragma(\"nounroll\") for (int i = 0; i < p[N]; i++) p[i * 5] = (p[i] * p[i + 9] ^ p[i + 70]) * p[i * 3];";
+    for (version, options, body, grows) in [
+        (21, "gfx90a", registers, 0),
+        (21, "gfx1100 -ffunction-sections", aligned_loop, 0),
+        (21, "gfx1100", aligned_loop, 1),
+        (22, "gfx1100", registers, 0),
+        (23, "gfx1201", aligned_loop, 0),
+    ] {
+        let p = Project::new();
+        for (edited, stored) in [(0, 0), (2, 3)] {
+            write(&p, "k.hip", edited, &owners(body));
+            let run = Toolchain::release(version).same_object(
+                &p,
+                "",
+                &format!("{BARE_HIP} --offload-arch={options} k.hip"),
+            );
+            run.says(&[&format!("of which {stored} are stored")])
+                .counts("one piece", 0)
+                .counts("the base grows", grows);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn code_ends_as_clangs_does_where_no_kernel_calls_a_function() {
+    let p = Project::new();
+    write(
+        &p,
+        "k.hip",
+        0,
+        "KERNEL(1) __global__ void in_text(int *p) { *p = 1; } KERNEL(2) KERNEL(3)",
+    );
+    let run = Toolchain::release(22).same_object(
+        &p,
+        "",
+        &format!("{BARE_HIP} --offload-arch=gfx1100 k.hip"),
+    );
+    run.counts("cut into", 1).counts("one piece", 0);
+}
+
+#[test]
 #[ignore = "needs clang 21"]
 fn another_file_and_a_related_gpu_get_the_stored_kernels() {
     let p = Project::new();

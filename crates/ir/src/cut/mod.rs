@@ -4,10 +4,10 @@
 //! has generated for its callees. Its few passes over a whole module tie kernels together only
 //! through the constructs that `shape` refuses. Whatever `layout` does not list is refused too.
 
+mod base;
 mod layout;
 mod shape;
 mod tables;
-
 mod writer;
 
 use std::collections::HashMap;
@@ -26,9 +26,8 @@ pub struct Cut {
     /// In the module's order, which is that of their code. Any other function that is there for the
     /// outside is among them, and in the base.
     pub kernels: Vec<Kernel>,
-    /// Stands for the *base*: the module with all of its variables and called functions, and with
-    /// only those kernels that it takes to place these.
-    pub base_key: Key,
+    /// Stands for its variables and its settings.
+    data_key: Key,
     /// Whether the module's private variables have no symbols, and so need [`PRIVATE_NAME`].
     pub hides_private: bool,
     /// The symbols of its variables that are not for the outside.
@@ -40,11 +39,17 @@ pub struct Kernel {
     pub name: Vec<u8>,
     /// Stands for all that its code depends on, and for nothing else in the module.
     pub key: Key,
-    /// Its number of instructions.
+    /// The number of its instructions, and of those of its own functions.
     pub weight: usize,
     /// The symbols of itself and all that it reaches, in an order that the key settles.
     pub reaches: Vec<Vec<u8>>,
+    /// The places in `reaches` of the functions that no other kernel reaches, and that have no comdat.
+    pub own_functions: Vec<usize>,
     pub is_in_base: bool,
+    /// Whether it is the first to reach a function that is not its own, or is no kernel.
+    brings_shared_function: bool,
+    /// With one, its code has a section to itself.
+    has_comdat: bool,
 }
 
 /// `use_orders` has, for each function with a body, a digest of the order in which LLVM lists the
@@ -54,58 +59,62 @@ pub fn cut(bitcode: &[u8], use_orders: &[u128]) -> Result<Cut> {
     let (surroundings, summaries) = writer::summarise(&tables, use_orders)?;
     shape::check(&tables, &summaries)?;
 
-    let (mut kernels, mut base) = (Vec::<Kernel>::new(), blake3::Hasher::new());
-    let (mut callers, mut last_in_text) = (shape::Callers::default(), None);
-    for root in (0..summaries.len()).filter(|&number| tables.globals[number].is_root()) {
-        let (key, reached) = closure(&summaries, root, &surroundings);
-        let brings_function =
-            callers.add(&tables, &summaries, &reached)? || !tables.globals[root].is_kernel();
-        // A function's padding depends on where the code before it in its section ends.
-        if let Some(Kernel { is_in_base, .. }) =
-            last_in_text.filter(|_| brings_function).map(|place| &mut kernels[place])
-        {
-            *is_in_base = true;
-        }
-        last_in_text =
-            if tables.globals[root].has_comdat { last_in_text } else { Some(kernels.len()) };
+    let roots = (0..summaries.len()).filter(|&number| tables.globals[number].is_root());
+    let closures = Vec::from_iter(roots.map(|root| closure(&summaries, root, &surroundings)));
+    let mut reached_by = vec![0usize; summaries.len()];
+    closures.iter().flat_map(|(_, reached)| reached).for_each(|&number| reached_by[number] += 1);
+    let is_own = |number: usize| {
+        let global = &tables.globals[number];
+        global.is_callee() && !global.has_comdat && reached_by[number] == 1
+    };
+
+    let (mut kernels, mut callers) = (Vec::new(), shape::Callers::default());
+    for (key, reached) in closures {
+        let (root, new_functions) =
+            (&tables.globals[reached[0]], callers.add(&tables, &summaries, &reached)?);
+        let own_functions =
+            Vec::from_iter((0..reached.len()).filter(|&place| is_own(reached[place])));
         let reaches: Vec<_> = reached.iter().map(|&number| tables.symbol_name(number)).collect();
         kernels.push(Kernel {
             name: reaches[0].clone(),
             key,
-            weight: summaries[root].weight,
+            weight: [0]
+                .iter()
+                .chain(&own_functions)
+                .map(|&place| summaries[reached[place]].weight)
+                .sum(),
             reaches,
-            is_in_base: brings_function,
+            is_in_base: false,
+            brings_shared_function: new_functions > own_functions.len() || !root.is_kernel(),
+            has_comdat: root.has_comdat,
+            own_functions,
         });
     }
     callers.check_complete(&tables)?;
 
-    base.update(&surroundings).update(&tables.source_name);
-    let name =
-        |hasher: &mut blake3::Hasher, name: &[u8]| _ = hasher.update(blake3::hash(name).as_bytes());
-    for kernel in kernels.iter().filter(|kernel| kernel.is_in_base) {
-        base.update(&kernel.key);
-        kernel.reaches.iter().for_each(|reached| name(&mut base, reached));
-    }
+    let mut data = blake3::Hasher::new();
+    data.update(&surroundings).update(&tables.source_name);
     // LLVM gives LDS no symbol and no room in the object.
     for (number, summary) in
         summaries.iter().enumerate().filter(|&(number, _)| tables.globals[number].is_data())
     {
-        base.update(&summary.digest);
-        [number]
-            .iter()
-            .chain(&summary.refers_to)
-            .for_each(|&named| name(&mut base, &tables.symbol_name(named)));
+        data.update(&summary.digest);
+        [number].iter().chain(&summary.refers_to).for_each(|&named| {
+            _ = data.update(blake3::hash(&tables.symbol_name(named)).as_bytes())
+        });
     }
     let is_local =
         |global: &Global| global.is_data() && (global.is_internal() || global.is_private());
     let locals = (0..summaries.len()).filter(|&number| is_local(&tables.globals[number]));
     let local_variables = locals.map(|number| tables.symbol_name(number)).collect();
-    Ok(Cut {
+    let mut cut = Cut {
         kernels,
-        base_key: base.finalize().into(),
+        data_key: data.finalize().into(),
         hides_private: tables.hides_private,
         local_variables,
-    })
+    };
+    cut.choose_base();
+    Ok(cut)
 }
 
 /// The key of all that `root` reaches, and those globals in the order in which it numbers them.

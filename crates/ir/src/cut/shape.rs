@@ -111,13 +111,13 @@ pub(super) struct Callers {
 }
 
 impl Callers {
-    /// Adds all that one kernel reaches, and says whether a function is new.
+    /// Adds all that one kernel reaches, and counts the functions that are new.
     pub fn add(
         &mut self,
         tables: &Tables,
         summaries: &[Summary],
         reached: &[usize],
-    ) -> Result<bool> {
+    ) -> Result<usize> {
         let tail_called: HashSet<usize> =
             reached.iter().flat_map(|&number| &summaries[number].tail_calls).copied().collect();
         let known = self.is_tail_called.len();
@@ -128,7 +128,7 @@ impl Callers {
                 return unsupported("only some of its kernels call a function in tail position");
             }
         }
-        Ok(self.is_tail_called.len() > known)
+        Ok(self.is_tail_called.len() - known)
     }
 
     pub fn check_complete(&self, tables: &Tables) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Takes kernels out of a module. What stays is untouched, down to the order of its lists of uses.
 
 use std::collections::HashSet;
-use std::ffi::{c_int, c_uint};
+use std::ffi::{CString, c_char, c_int, c_uint};
 
 use crate::llvm::{Object, Text, functions, string};
 use crate::protocol::Selection;
@@ -17,7 +17,8 @@ const PRIVATE: c_int = 9;
 functions!(Llvm {
     name = c"LLVMGetValueName2": fn(Object, &mut usize) -> *const u8;
     set_name = c"LLVMSetValueName2": fn(Object, Text);
-
+    comdat = c"LLVMGetOrInsertComdat": fn(Object, *const c_char) -> Object;
+    set_comdat = c"LLVMSetComdat": fn(Object, Object);
     delete = c"LLVMDeleteFunction": fn(Object);
     linkage = c"LLVMGetLinkage": fn(Object) -> c_int;
     set_linkage = c"LLVMSetLinkage": fn(Object, c_int);
@@ -26,7 +27,10 @@ functions!(Llvm {
     address_space = c"LLVMGetPointerAddressSpace": fn(Object) -> c_uint;
 });
 
-pub fn apply(module: Object, Selection { kernels, private_name }: &Selection) -> Option<()> {
+pub fn apply(
+    module: Object,
+    Selection { kernels, set_apart, private_name }: &Selection,
+) -> Option<()> {
     let (llvm, walk, kept) = (Llvm::find()?, Walk::new()?, HashSet::<_>::from_iter(kernels));
     let is_needless = |&function: &Object| match (llvm.linkage)(function) {
         INTERNAL => walk.uses(function).next().is_none(),
@@ -38,6 +42,13 @@ pub fn apply(module: Object, Selection { kernels, private_name }: &Selection) ->
             break;
         }
         needless.into_iter().for_each(|function| (llvm.delete)(function));
+    }
+
+    for function in walk.definitions(module) {
+        let name = string(llvm.name, function);
+        if set_apart.contains(&name) {
+            (llvm.set_comdat)(function, (llvm.comdat)(module, CString::new(name).ok()?.as_ptr()));
+        }
     }
 
     let is_data =

@@ -28,7 +28,7 @@ struct Queue<'a, 'k> {
 struct State<'a, 'k> {
     /// The kernels of the base, until somebody has taken that on.
     base: Option<&'a Vec<&'k Kernel>>,
-    /// The heaviest last.
+    /// The owners of functions last, and the heaviest of each kind.
     missing: Vec<&'k Kernel>,
     lanes: usize,
     made: (Option<Vec<u8>>, Pieces<'k>),
@@ -42,7 +42,7 @@ pub(super) fn generate<'k>(
     base: Option<&Vec<&'k Kernel>>,
     mut missing: Vec<&'k Kernel>,
 ) -> io::Result<(Option<Vec<u8>>, Pieces<'k>)> {
-    missing.sort_by_key(|kernel| kernel.weight);
+    missing.sort_by_key(|kernel| (kernel.is_owner(), kernel.weight));
     let queue = Queue {
         generator,
         turn: lane.turn,
@@ -78,8 +78,11 @@ impl<'k> State<'_, 'k> {
             return Some((true, base.clone()));
         }
         let (mut kernels, mut weight) = (Vec::new(), 0);
-        while let Some(kernel) = self.missing.pop_if(|_| weight < wanted) {
-            weight += kernel.weight;
+        // An object counts the registers of all of its called functions together, so an owner stays alone.
+        while let Some(kernel) =
+            self.missing.pop_if(|next| weight < wanted && (kernels.is_empty() || !next.is_owner()))
+        {
+            weight += if kernel.is_owner() { wanted } else { kernel.weight };
             kernels.push(kernel);
         }
         (!kernels.is_empty() && self.failure.is_none()).then_some((false, kernels))
@@ -113,14 +116,19 @@ impl<'k> Queue<'_, 'k> {
             if self.turn.is_cancelled() {
                 return Err(io::Error::other("an earlier job has failed"));
             }
-            let object = self.generator.object(lane, kernels)?;
+            let sets_apart = !is_base && !self.generator.tool.has_function_sections;
+            let own = kernels.iter().flat_map(|kernel| {
+                kernel.own_functions.iter().map(|&place| kernel.reaches[place].clone())
+            });
+            let object =
+                self.generator.object(lane, kernels, own.filter(|_| sets_apart).collect())?;
             if is_base {
                 locked(&self.state).made.0 = Some(object);
                 return Ok(());
             }
             let batch = Batch::parse(&object.into()).map_err(io::Error::other)?;
             let pieces = kernels.iter().map(|kernel| {
-                Ok((&kernel.name[..], batch.piece(&kernel.reaches).map_err(io::Error::other)?))
+                Ok((&kernel.name[..], batch.piece(kernel, sets_apart).map_err(io::Error::other)?))
             });
             let pieces: Vec<_> = pieces.collect::<io::Result<_>>()?;
             locked(&self.state).made.1.extend(pieces);

@@ -22,6 +22,8 @@ pub(in crate::pass) struct Tool<'a> {
     pub disguise: &'a Disguise,
     /// The action, but for its input, that generates code from bitcode on a worker.
     pub on_worker: Option<Action>,
+    /// Whether it gives each function a section.
+    pub has_function_sections: bool,
 }
 
 pub(in crate::pass) struct Generator<'a> {
@@ -32,7 +34,13 @@ pub(in crate::pass) struct Generator<'a> {
 }
 
 impl Generator<'_> {
-    pub(super) fn object(&self, lane: &Lane, kernels: &[&Kernel]) -> io::Result<Vec<u8>> {
+    /// `set_apart` is for [`Selection`].
+    pub(super) fn object(
+        &self,
+        lane: &Lane,
+        kernels: &[&Kernel],
+        set_apart: Vec<Vec<u8>>,
+    ) -> io::Result<Vec<u8>> {
         let (folder, mut task) = (lane.executor.scratch_folder()?, Task::new()?);
         let output = folder.join(LLD_OBJECT);
         (task.stdout, task.bitcode) =
@@ -40,6 +48,7 @@ impl Generator<'_> {
         task.folder = Some(folder.clone());
         let selection = Selection {
             kernels: kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+            set_apart,
             private_name: self.hides_private.then(|| PRIVATE_NAME.into()),
         };
         let mut fork = self.forker.fork(lane, selection, &task)?;

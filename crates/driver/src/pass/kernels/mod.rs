@@ -1,5 +1,5 @@
 //! Generates a large module's code kernel by kernel: from the cache, side by side, or on workers.
-//! docs/kernels.md says why that gives the whole module's code.
+//! docs/sharing.md says why that gives the whole module's code.
 
 mod batches;
 mod generator;
@@ -13,6 +13,7 @@ use fatbin::pieces::{self, Piece};
 use fatcc_engine::{Digest, Entry, Key, Work, decode, encode, statistics};
 use fatcc_ir::{Cut, Kernel};
 use fatcc_snapshot::{Event, Fork, Order};
+use serde_bytes::ByteBuf;
 
 pub(super) use self::generator::{Generator, LLD_OBJECT, Tool};
 use crate::bytes::Word;
@@ -74,14 +75,14 @@ pub(super) fn generate(
     let cut = executor.journal.span("kernels", format_args!("{}: cut", label.subject), || {
         fatcc_ir::cut(&module, &use_orders)
     });
-    let joined = cut.map_err(io::Error::other).and_then(|cut| {
+    let joined = cut.map_err(io::Error::other).and_then(|mut cut| {
         let generator = Generator {
             forker: fork.forker()?,
             subject: &label.subject,
             tool,
             hides_private: cut.hides_private,
         };
-        in_pieces(work, &generator, &cut, linked_first)
+        in_pieces(work, &generator, &mut cut, linked_first)
     });
     if let Err(why) = &joined {
         executor.journal.count(statistics::WITHOUT_SHORTCUT, "code generated in one piece");
@@ -93,76 +94,95 @@ pub(super) fn generate(
 fn in_pieces(
     work: &Work,
     generator: &Generator,
-    cut: &Cut,
+    cut: &mut Cut,
     linked_first: &[&[u8]],
 ) -> io::Result<Data> {
     let (executor, label) = (work.lane.executor, &work.action.label);
-    let (cache, apart) =
-        (executor.cache(), Vec::from_iter(cut.kernels.iter().filter(|kernel| !kernel.is_in_base)));
-    if apart.is_empty() {
-        return Err(io::Error::other("all of its kernels belong together"));
-    }
     // What has failed once its code was generated would fail again, and cost that time again.
     let failed =
         Key::new("not joined").digest(generator.tool.identity).text(&label.subject).finish();
-    if let Ok(why) = cache.get::<String>(failed) {
+    if let Ok(why) = executor.cache().get::<String>(failed) {
         return Err(io::Error::other(why.value));
     }
-
-    let key = |key| Key::new("kernel").digest(generator.tool.identity).digest(Digest(key)).finish();
-    let stored =
-        |of| zstd::decode_all(&cache.get::<serde_bytes::ByteBuf>(key(of)).ok()?.value[..]).ok();
-    let store = |of, bytes: &[u8]| {
-        cache.put(
-            key(of),
-            &mut Entry::of(serde_bytes::ByteBuf::from(zstd::encode_all(bytes, 1)?), Vec::new()),
-        )
-    };
-    let mut pieces: Vec<Option<Piece>> =
-        apart.iter().map(|kernel| decode(&stored(kernel.key)?).ok()).collect();
-    let missing: Vec<&Kernel> = apart
-        .iter()
-        .zip(&pieces)
-        .filter(|(_, piece)| piece.is_none())
-        .map(|(&kernel, _)| kernel)
-        .collect();
-    let stored_base = stored(cut.base_key);
-    let weights = || cut.kernels.iter().map(|kernel| kernel.weight);
-    executor.journal.explain(
-        label,
-        format_args!(
-            "cut into {} kernels, of which {} are stored; the largest is {}% of the code",
-            cut.kernels.len(),
-            apart.len() - missing.len(),
-            weights().max().unwrap_or(0) * 100 / weights().sum::<usize>().max(1),
-        ),
-    );
-
-    let in_base: Vec<&Kernel> = cut.kernels.iter().filter(|kernel| kernel.is_in_base).collect();
-    let mut join = || {
-        let (base, mut made) = batches::generate(
-            work.lane,
-            generator,
-            stored_base.is_none().then_some(&in_base),
-            missing.clone(),
-        )?;
-        let base = base
-            .inspect(|base| _ = store(cut.base_key, base))
-            .or(stored_base.clone())
-            .unwrap_or_default();
-        for (kernel, piece) in apart.iter().zip(&mut pieces).filter(|(_, piece)| piece.is_none()) {
-            *piece = made.remove(&kernel.name[..]);
-            let _ = piece.as_ref().map(|piece| store(kernel.key, &encode(piece)?));
-        }
-        let join = || pieces::join(cut, &base.into(), pieces.iter().flatten(), linked_first);
+    let joined = gather(work, generator, cut).and_then(|(base, pieces)| {
+        let join = || pieces::join(cut, &base.into(), pieces.iter(), linked_first);
         executor
             .journal
             .span("kernels", format_args!("{}: join", label.subject), join)
             .map_err(io::Error::other)
-    };
-    join().inspect_err(|why| {
+    });
+    joined.inspect_err(|why| {
         if why.get_ref().is_some_and(|inner| inner.is::<fatbin::Error>()) {
-            let _ = cache.put(failed, &mut Entry::of(why.to_string(), Vec::new()));
+            let _ = executor.cache().put(failed, &mut Entry::of(why.to_string(), Vec::new()));
         }
     })
+}
+
+/// The base's object and the other kernels' pieces, from the cache or newly generated.
+fn gather(work: &Work, generator: &Generator, cut: &mut Cut) -> io::Result<(Vec<u8>, Vec<Piece>)> {
+    let (executor, cache) = (work.lane.executor, work.lane.executor.cache());
+    let key = |key| Key::new("kernel").digest(generator.tool.identity).digest(Digest(key)).finish();
+    let stored = |of| zstd::decode_all(&cache.get::<ByteBuf>(key(of)).ok()?.value[..]).ok();
+    let store = |of, bytes: &[u8]| {
+        cache.put(key(of), &mut Entry::of(ByteBuf::from(zstd::encode_all(bytes, 1)?), Vec::new()))
+    };
+
+    let stored_piece =
+        |kernel: &Kernel| decode(&stored((!kernel.is_in_base).then(|| kernel.piece_key())?)?).ok();
+    let mut pieces: Vec<Option<Piece>> = cut.kernels.iter().map(stored_piece).collect();
+    let weights = || cut.kernels.iter().map(|kernel| kernel.weight);
+    let explanation = format!(
+        "cut into {} kernels, of which {} are stored; the largest is {}% of the code",
+        cut.kernels.len(),
+        pieces.iter().flatten().count(),
+        weights().max().unwrap_or(0) * 100 / weights().sum::<usize>().max(1),
+    );
+    if cut.kernels.iter().all(|kernel| kernel.is_in_base) {
+        return Err(io::Error::other("all of its kernels belong together"));
+    }
+    executor.journal.explain(&work.action.label, format_args!("{explanation}"));
+
+    // That a function must not move shows only in its code. A second round then generates it in its place.
+    let last_pinned = |cut: &Cut, pieces: &[Option<Piece>]| {
+        cut.kernels.iter().zip(pieces).rposition(|(kernel, piece)| {
+            !kernel.is_in_base && piece.as_ref().is_some_and(Piece::is_pinned)
+        })
+    };
+    loop {
+        if let Some(last) = last_pinned(cut, &pieces) {
+            executor.journal.explain(
+                &work.action.label,
+                format_args!("a called function must not move, so the base grows"),
+            );
+            cut.widen_base(last);
+        }
+        let (in_base, stored_base) = (
+            Vec::from_iter(cut.kernels.iter().filter(|kernel| kernel.is_in_base)),
+            stored(cut.base_key()),
+        );
+        let mut missing = Vec::from_iter(
+            cut.kernels
+                .iter()
+                .zip(&mut pieces)
+                .filter(|(kernel, piece)| !kernel.is_in_base && piece.is_none()),
+        );
+        let (base, mut made) = batches::generate(
+            work.lane,
+            generator,
+            stored_base.is_none().then_some(&in_base),
+            missing.iter().map(|&(kernel, _)| kernel).collect(),
+        )?;
+        let base = base
+            .inspect(|base| _ = store(cut.base_key(), base))
+            .or(stored_base)
+            .unwrap_or_default();
+        for (kernel, piece) in &mut missing {
+            **piece = made.remove(&kernel.name[..]);
+            let _ = piece.as_ref().map(|piece| store(kernel.piece_key(), &encode(piece)?));
+        }
+        if last_pinned(cut, &pieces).is_none() {
+            let apart = cut.kernels.iter().zip(pieces).filter(|(kernel, _)| !kernel.is_in_base);
+            return Ok((base, apart.filter_map(|(_, piece)| piece).collect()));
+        }
+    }
 }
