@@ -8,7 +8,8 @@ use crate::measure::{Place, output};
 use crate::report::Report;
 use crate::today::{Build, SOURCES, check_out};
 
-const HEAVY: &str = "template-instances/fattn-mma-f16-instance-ncols1_8-ncols2_8";
+/// The columns of two `fattn-mma` files.
+const HEAVY: [u32; 2] = [4, 8];
 /// A file with a large module.
 const LARGE: &str = "mmvq";
 /// A comment at the start of its kernel, and a statement that changes one of the kernel's instances.
@@ -18,15 +19,27 @@ const EDIT: [&str; 2] = [
 ];
 
 pub fn kernels(place: &Place, report: &mut Report) {
+    for columns in HEAVY {
+        let (checkout, file) = (
+            format!("for-{columns}"),
+            format!("template-instances/fattn-mma-f16-instance-ncols1_{columns}-ncols2_{columns}"),
+        );
+        check_out(place, &checkout);
+        place.empty_cache();
+        let build = Build::new(place, &checkout, "build", &[&file], "1100", "");
+        report.row(
+            &format!("`fattn-mma` for {columns} and {columns} columns, clean"),
+            "hipcc",
+            build.both(),
+        );
+        let header = format!("{checkout}/{SOURCES}/fattn-mma-f16.cuh");
+        let text = String::from_utf8(place.read(&header)).unwrap();
+        assert!(text.contains(EDIT[0]));
+        // In the comment's place, so that no line moves.
+        place.write(&header, text.replacen(EDIT[0], EDIT[1], 1));
+        report.row("The same after an edit of one of its kernels", "hipcc", build.both());
+    }
     check_out(place, "first");
-    let build = Build::new(place, "first", "build", &[HEAVY], "1100", "");
-    report.row("One heavy file, clean", "hipcc", build.both());
-    let header = format!("first/{SOURCES}/fattn-mma-f16.cuh");
-    let text = String::from_utf8(place.read(&header)).unwrap();
-    assert!(text.contains(EDIT[0]));
-    // In the comment's place, so that no line moves.
-    place.write(&header, text.replacen(EDIT[0], EDIT[1], 1));
-    report.row("The same after an edit of one of its kernels", "hipcc", build.both());
     growth(place, report);
 }
 
@@ -112,8 +125,8 @@ pub fn whole(place: &Place, report: &mut Report) {
         let (subject, job) = name.split_once("]: ").unwrap_or((name, ""));
         let pass = passes.entry(subject).or_default();
         *match job {
-            _ if job.starts_with("code of") => &mut pass.in_batches,
-            _ if job.starts_with("selection") || job.starts_with("keys") => &mut pass.cutting,
+            _ if job.starts_with("code generation for") => &mut pass.in_batches,
+            _ if job.starts_with("cutting") => &mut pass.cutting,
             "code generation" => &mut pass.in_one_piece,
             _ => &mut pass.serial,
         } += seconds;

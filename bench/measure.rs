@@ -72,7 +72,7 @@ impl Place {
         let _ = fs::remove_file(&trace);
         let (start, before) = (Instant::now(), cpu_of_children());
         let finished =
-            command.env("FATCC_TRACE", &trace).env("FATCC_EXPLAIN", "1").output().unwrap();
+            command.env("FATCC_TRACE", &trace).env("FATCC_EXPLAIN", "2").output().unwrap();
         let (wall, children) = (start.elapsed().as_secs_f64(), cpu_of_children() - before);
         assert_eq!(
             finished.status.success(),

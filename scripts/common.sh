@@ -46,6 +46,9 @@ need_cuda() {
       cuda-{cudart-dev_linux-64,cudart-static_linux-64,profiler-api}=12.9.79 \
       cuda-cccl_linux-64=12.9.27 libcurand-dev=10.3.10.19 >/dev/null
   fi
+  if [ ! -e "$downloads/cuda/bin/nvdisasm" ]; then
+    micromamba install -q -y -p "$downloads/cuda" -c conda-forge --no-deps cuda-nvdisasm=12.9.88 >/dev/null
+  fi
   [ -e "$downloads/hip-nvidia" ] && return
   mkdir -p "$lists/partial"
   scripts/in-unstable sed 's/ sid / trixie /' /etc/apt/sources.list >"$lists.list"

@@ -10,38 +10,21 @@ use toml::Value;
 
 use crate::bytes::joined;
 use crate::error::{Error, Result};
+use crate::setting_table::{self, Kind, Setting};
 
 const LARGEST: u64 = 1 << 20;
-
-/// Each is its variable's name without `FATCC_`, in lower case.
-const KEYS: [&str; 16] = [
-    "cache",
-    "cache_size",
-    "clang",
-    "explain",
-    "jobs",
-    "memory",
-    "remote",
-    "remote_headers",
-    "remote_instance",
-    "remote_mode",
-    "remote_patience",
-    "remote_platform",
-    "remote_timeout",
-    "snapshot_memory",
-    "snapshots",
-    "verify",
-];
-/// These start from the file's folder, or from `~/`.
-const PATH_KEYS: [&str; 6] =
-    ["cache_dir", "remote_ca", "remote_cert", "remote_key", "rtc_builtins", "trace"];
 
 type Variables = BTreeMap<String, OsString>;
 
 /// The file, if the user has a home.
-fn config_file() -> Option<PathBuf> {
+pub fn config_file() -> Option<PathBuf> {
     let folder = absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")));
     Some(folder?.join("fatcc/config.toml"))
+}
+
+/// Whether the file has a value for the variable of this name.
+pub fn has_setting(name: &str) -> bool {
+    variables().is_ok_and(|variables| variables.contains_key(name))
 }
 
 /// A variable's value, if that is an absolute path.
@@ -61,7 +44,7 @@ pub(crate) fn variables() -> Result<&'static Variables> {
             fault,
             format!(
                 "write lines such as `cache_size = \"20G\"`, with these keys: {}",
-                [&KEYS[..], &PATH_KEYS].concat().join(", ")
+                Vec::from_iter(setting_table::all().filter_map(Setting::key)).join(", ")
             ),
         )
     })
@@ -96,24 +79,26 @@ fn parse(text: &str, folder: &Path) -> std::result::Result<Variables, String> {
         };
         let text =
             text.ok_or_else(|| format!("`{key}` is not text, a number or a table of those"))?;
-        let value = match text.strip_prefix("~/").zip(absolute("HOME")) {
-            _ if !KEYS.contains(&&*key) && !PATH_KEYS.contains(&&*key) => {
-                return Err(format!("`{key}` is not a setting"));
-            }
-            Some((rest, home)) => home.join(rest).into(),
-            None => from_folder(folder, &key, text),
-        };
-        Ok((format!("FATCC_{}", key.to_ascii_uppercase()), value))
+        let setting = setting_table::all().find(|setting| setting.key().as_ref() == Some(&key));
+        let setting = setting.ok_or_else(|| format!("`{key}` is not a setting"))?;
+        Ok((setting.name.into(), from_folder(folder, setting, text)))
     };
     table.into_iter().map(variable).collect()
 }
 
-/// The value, with any path in it starting from `folder`.
-fn from_folder(folder: &Path, key: &str, text: String) -> OsString {
-    match (key, text.strip_prefix("unix:")) {
-        ("remote", Some(socket)) if !socket.is_empty() => joined("unix:", folder.join(socket)),
-        ("clang", _) if text.contains('/') => folder.join(text).into(),
-        _ if PATH_KEYS.contains(&key) && !text.is_empty() => folder.join(text).into(),
+/// The value, with any path in it starting from `folder` or from `~/`.
+fn from_folder(folder: &Path, setting: &Setting, text: String) -> OsString {
+    let path = |text: &str| {
+        text.strip_prefix("~/")
+            .zip(absolute("HOME"))
+            .map_or_else(|| folder.join(text), |(rest, home)| home.join(rest))
+    };
+    match (setting.name, text.split_once(':')) {
+        ("FATCC_REMOTE", Some((scheme @ ("unix" | "file"), place))) if !place.is_empty() => {
+            joined(format!("{scheme}:"), path(place))
+        }
+        ("FATCC_CLANG", _) if text.contains('/') => path(&text).into(),
+        _ if setting.kind == Kind::Path && !text.is_empty() => path(&text).into(),
         _ => text.into(),
     }
 }

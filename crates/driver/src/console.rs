@@ -4,16 +4,17 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::sync::Mutex;
 
-use fatcc_engine::{Listener, Process, locked};
+use fatcc_engine::{Events, Listener, Process, locked};
 
 use crate::clang::quote;
+use crate::explanation;
 use crate::messages::without_colour;
-use crate::settings::{Settings, variable};
+use crate::settings::{Explain, Settings, variable};
 
 pub(crate) struct Console {
     /// Whether to print each command.
     echo: bool,
-    explain: bool,
+    explain: Explain,
     colour: bool,
     /// In a library, what would have been printed.
     log: Option<Mutex<Vec<u8>>>,
@@ -38,6 +39,16 @@ impl Console {
         self.log.iter().flat_map(|log| std::mem::take(&mut *locked(log))).collect()
     }
 
+    /// For a command that has ended.
+    pub fn explain_files(&self, events: &Events) {
+        if self.explain != Explain::Files {
+            return;
+        }
+        for (file, line) in explanation::lines(events) {
+            self.print(format!("fatcc: {file}: {line}\n").as_bytes());
+        }
+    }
+
     /// Prints a tool's messages, which are always kept in colour.
     pub fn print(&self, messages: &[u8]) {
         let messages = if self.colour { messages } else { &without_colour(messages) };
@@ -50,7 +61,7 @@ impl Console {
 
 impl Listener for Console {
     fn explain(&self, subject: &dyn Display, what: &dyn Display) {
-        if self.explain {
+        if self.explain == Explain::Jobs {
             self.print(format!("fatcc: {subject}: {what}\n").as_bytes());
         }
     }

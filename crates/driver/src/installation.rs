@@ -42,6 +42,18 @@ impl Installation {
         Ok(Self::of(&Toolchain::for_request(&Request::parse(Vec::new(), Persona::Hipcc)?)?))
     }
 
+    /// The program of this name that goes with the toolchain for `platform`, or else one on `PATH`.
+    pub fn tool(platform: Platform, name: &str) -> Option<PathBuf> {
+        let find =
+            |persona| Toolchain::for_request(&Request { platform, persona, ..Request::default() });
+        let toolchain = find(Persona::Hipcc).or_else(|_| find(Persona::Clang { cxx: true }));
+        let own = |toolchain: Toolchain| match &toolchain.toolkit {
+            Some(toolkit) => Some(toolkit.root.join("bin").join(name)).filter(|tool| tool.exists()),
+            None => toolchain.clang.own_tool(name),
+        };
+        toolchain.ok().and_then(own).or_else(|| on_path(name).next())
+    }
+
     /// The installation around `compiler` if that is a clang, and else the usual one.
     pub fn around(compiler: &Path) -> Result<(Self, CompilerKind)> {
         let clang = Compiler::examine(compiler).ok();

@@ -3,21 +3,37 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
+use std::path::Path;
 use std::sync::Arc;
 
 use fatcc_engine::{Action, Executor, Options, Outcome, Remote, SlotPool};
 use fatcc_snapshot::Lifetime;
 
+use crate::args::is_linkers_input;
+
 use crate::clang::{self, Planned};
 use crate::console::Console;
 use crate::error::{Error, Result};
+use crate::explanation::topics::LEFT_TO_CLANG;
 use crate::pass::{Passes, SnapshotPolicy};
 use crate::plan::{self, Declined, Graph, Pass};
 use crate::settings::Settings;
 use crate::toolchain::Compiler;
 
-/// The group of counters for what fatcc has not planned itself.
-pub const LEFT_TO_CLANG: &str = "left to clang";
+/// For a launcher that is about to become `program`, to which fatcc has nothing to add.
+pub fn note_unchanged(settings: &Settings, program: &Path, args: &[OsString], reason: &str) {
+    let is_source = |(before, arg): &(&OsString, &OsString)| {
+        !["-o", "-MF", "-MT", "-include"].iter().any(|option| before == option)
+            && !is_linkers_input(arg.as_ref())
+            && Path::new(arg).is_file()
+    };
+    let none = OsString::new();
+    let source = [&none].into_iter().chain(args).zip(args).filter(is_source).last();
+    let subject = source.map_or(program.as_os_str(), |(_, arg)| arg).display().to_string();
+    let session = Session::new(settings, SlotPool::Serial, None, None);
+    session.left_to_clang(&subject, &reason.into());
+    session.finish(&format!("{} {subject}", program.display()));
+}
 
 pub(crate) struct Session {
     pub executor: Executor,
@@ -83,6 +99,7 @@ impl Session {
                 Lifetime::ThisProcess,
             );
             let result = work(&session);
+            session.executor.journal.with_events(|events| session.console.explain_files(events));
             log += &String::from_utf8_lossy(&session.console.take_log());
             let _ = session.executor.finish(name);
             result
@@ -126,10 +143,16 @@ impl Session {
     pub fn left_to_clang(&self, subject: &str, reason: &Declined) {
         self.executor.journal.count(LEFT_TO_CLANG, &reason.to_string());
         self.executor.journal.explain(subject, format_args!("left to clang: {reason}"));
+        self.executor.journal.note_quietly(subject, LEFT_TO_CLANG, reason);
     }
 
-    /// Saves the statistics and the timeline of a command that has ended.
+    /// Saves the record, the statistics and the timeline of a command that has ended.
     pub fn finish(self, command_name: &str) {
+        let has_worked = self.executor.journal.with_events(|events| {
+            self.console.explain_files(events);
+            !(events.jobs.is_empty() && events.savings.is_empty() && events.notes.is_empty())
+        });
+        has_worked.then(|| self.executor.log(command_name));
         let warn =
             |text: String| self.console.print(format!("fatcc: warning: {text}\n").as_bytes());
         if let Some(fault) = self.executor.remote().and_then(Remote::warning) {

@@ -1,4 +1,4 @@
-//! fatcc's own settings, from the environment and the config file. docs/settings.md describes them.
+//! fatcc's own settings, from the environment and the config file. `setting_table` describes them.
 
 use std::ffi::OsString;
 use std::num::NonZero;
@@ -11,6 +11,14 @@ use crate::config::{self, absolute};
 use crate::error::{Error, Result};
 
 const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
+const A_SIZE: &str = "a size such as 500M or 20G";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Explain {
+    Nothing,
+    Files,
+    Jobs,
+}
 
 #[derive(Clone)]
 pub struct Settings {
@@ -24,13 +32,15 @@ pub struct Settings {
     pub jobs: Option<NonZero<usize>>,
     /// What jobs may take together. `None` leaves it to the size of the memory.
     pub memory: Option<u64>,
-    pub explain: bool,
+    pub explain: Explain,
     pub verify: bool,
     /// Whether to print each command. Only options turn this on.
     pub echo: bool,
     pub trace: Option<PathBuf>,
     /// The shared cache or build farm. Only the command has one, and not the library.
     pub server: Option<Arc<dyn Server>>,
+    /// The limit of a shared folder.
+    pub remote_size: u64,
 }
 
 /// A variable that is set to nothing counts as not set, even if the config file has a value.
@@ -65,13 +75,13 @@ impl Settings {
             cache_folder: variable("FATCC_CACHE_DIR")
                 .map(PathBuf::from)
                 .or_else(|| Some(user_cache()?.join("fatcc"))),
-            cache_size: parsed("FATCC_CACHE_SIZE", "a size such as 500M or 20G", size)?
-                .unwrap_or(DEFAULT_CACHE_SIZE),
+            cache_size: parsed("FATCC_CACHE_SIZE", A_SIZE, size)?.unwrap_or(DEFAULT_CACHE_SIZE),
             snapshots: parsed("FATCC_SNAPSHOTS", "0 or 1", switch)?.unwrap_or(true),
-            snapshot_memory: parsed("FATCC_SNAPSHOT_MEMORY", "a size such as 500M or 20G", size)?,
+            snapshot_memory: parsed("FATCC_SNAPSHOT_MEMORY", A_SIZE, size)?,
             jobs: parsed("FATCC_JOBS", "a number from 1 up", |text| text.parse().ok())?,
-            memory: parsed("FATCC_MEMORY", "a size such as 500M or 20G", size)?,
-            explain: parsed("FATCC_EXPLAIN", "0 or 1", switch)?.unwrap_or(false),
+            memory: parsed("FATCC_MEMORY", A_SIZE, size)?,
+            explain: parsed("FATCC_EXPLAIN", "0, 1 or 2", explain)?.unwrap_or(Explain::Nothing),
+            remote_size: parsed("FATCC_REMOTE_SIZE", A_SIZE, size)?.unwrap_or(DEFAULT_CACHE_SIZE),
             verify: parsed("FATCC_VERIFY", "0 or 1", switch)?.unwrap_or(false),
             echo: false,
             trace: variable("FATCC_TRACE").map(PathBuf::from),
@@ -90,7 +100,8 @@ impl Settings {
             snapshot_memory: None,
             jobs: None,
             memory: None,
-            explain: false,
+            explain: Explain::Nothing,
+            remote_size: DEFAULT_CACHE_SIZE,
             verify: false,
             echo: false,
             trace: None,
@@ -131,7 +142,13 @@ fn switch(text: &str) -> Option<bool> {
     }
 }
 
-fn size(text: &str) -> Option<u64> {
+fn explain(text: &str) -> Option<Explain> {
+    let by_switch = |is_on| if is_on { Explain::Files } else { Explain::Nothing };
+    if text == "2" { Some(Explain::Jobs) } else { switch(text).map(by_switch) }
+}
+
+/// Reads a number of bytes, such as `500M`.
+pub fn size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_ascii_uppercase();
     let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);

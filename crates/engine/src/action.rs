@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::bytes::encode;
 use crate::digest::{Digest, Key};
 use crate::process::{Environment, Process};
+use crate::records::JobName;
 use crate::store::Artifact;
 
 #[derive(Clone, Default)]
@@ -89,7 +90,7 @@ type Writer = dyn Fn(&mut File) -> io::Result<()> + Send + Sync;
 pub struct ActionInput {
     /// What messages call it.
     pub name: String,
-    digest: Digest,
+    pub(crate) digest: Digest,
     contents: Contents,
 }
 
@@ -131,6 +132,12 @@ impl Action {
             self.inputs.iter().enumerate().map(|(n, input)| (FileId::Input(n), &*input.name));
         let others = self.intermediates.iter().enumerate();
         inputs.chain(others.map(|(n, name)| (FileId::Intermediate(n), name.as_str())))
+    }
+}
+
+impl Label {
+    pub fn job(&self, stage: impl Into<String>) -> JobName {
+        JobName::new(&self.subject, stage)
     }
 }
 

@@ -20,6 +20,7 @@ mod outcome;
 mod output;
 mod process;
 mod recorder;
+mod records;
 mod remote;
 mod roots;
 mod scratch;
@@ -48,9 +49,10 @@ pub use outcome::{Outcome, Printed};
 pub use output::{PartialOutput, write_output};
 pub use process::{Capture, Environment, Finished, Process, Usage};
 pub use recorder::{Recorder, Unrecordable, hash_file};
+pub use records::{CommandRecord, Events, JobName, JobRecord, Note, Share, topics};
 pub use remote::{
     Blob, BlobId, BlobList, Fault, NoResult, Order, Remote, RemoteJob, RemoteMode, Server,
-    WORKER_COMMAND,
+    SharedFolder, WORKER_COMMAND,
 };
 pub use roots::Roots;
 pub use signals::{Supervised, Temporary, clean_up_on_signals, is_suspended};

@@ -17,7 +17,7 @@ impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Because(reason) => f.write_str(reason),
-            Self::Unknown => f.write_str("not seen before with these options and this toolchain"),
+            Self::Unknown => f.write_str("not seen before"),
             Self::Evicted => f.write_str("the entry was evicted"),
             Self::Damaged => f.write_str("the entry is damaged"),
             Self::Changed(path) => write!(f, "{} changed", path.display()),

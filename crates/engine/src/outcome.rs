@@ -3,6 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,11 +32,13 @@ pub struct Printed {
     pub answer: Vec<u8>,
     #[serde(with = "serde_bytes")]
     pub messages: Vec<u8>,
+    /// The CPU time that the action would take with nothing reused.
+    pub cost: Duration,
 }
 
 impl Outcome {
     pub fn answering(answer: Vec<u8>) -> Self {
-        Self { printed: Printed { answer, messages: Vec::new() }, ..Self::default() }
+        Self { printed: Printed { answer, ..Printed::default() }, ..Self::default() }
     }
 
     /// For a recipe that has nothing to store.

@@ -145,6 +145,14 @@ impl Drop for Supervised {
 pub struct Temporary(PathBuf);
 
 impl Temporary {
+    const FILE_PREFIX: &str = ".fatcc-";
+
+    /// Whether [`file_in`](Self::file_in) may have made it.
+    pub(crate) fn is_one(path: &Path) -> bool {
+        path.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(Self::FILE_PREFIX.as_bytes()))
+    }
+
     pub fn folder_in(parent: &Path) -> io::Result<Self> {
         let mut temporaries = locked(&TEMPORARIES);
         let mut builder = tempfile::Builder::new();
@@ -165,7 +173,7 @@ impl Temporary {
             File::options().read(true).write(true).create_new(true).mode(mode).open(path)
         };
         let (file, path) =
-            tempfile::Builder::new().prefix(".fatcc-").make_in(folder, create)?.keep()?;
+            tempfile::Builder::new().prefix(Self::FILE_PREFIX).make_in(folder, create)?.keep()?;
         temporaries.push(path.clone());
         Ok((Self(path), file))
     }

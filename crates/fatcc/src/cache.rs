@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::time::SystemTime;
 
-use fatcc_driver::{LEFT_TO_CLANG, Result, Settings};
+use fatcc_driver::explanation::topics::LEFT_TO_CLANG;
+use fatcc_driver::{Result, Settings};
 use fatcc_engine::Store;
 use fatcc_engine::statistics::{HITS, MISSES, REMOTE, WITHOUT_SHORTCUT};
 use fatcc_snapshot::{Registry, Resident};
 
-use crate::report::size;
+use crate::moment;
+use crate::terminal::size;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -18,6 +22,19 @@ pub enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Set the counts of hits and misses to zero
+    ResetStats,
+    /// Print the cache's folder
+    Dir,
+    /// Remove the entries that have not been used lately
+    Prune {
+        /// Keep what was used since then: an age such as 7d, or a date
+        #[arg(long, default_value = "30d", value_name = "WHEN", value_parser = moment::parse)]
+        unused_since: SystemTime,
+        /// Then remove the least recently used, down to this size
+        #[arg(long, value_parser = |text: &str| fatcc_driver::size(text).ok_or("write a size such as 500M or 20G"))]
+        size: Option<u64>,
+    },
     /// Remove all entries, end all snapshots and reset the statistics
     Clear,
 }
@@ -25,20 +42,22 @@ pub enum Action {
 pub fn run(action: Action, settings: &Settings) -> Result<()> {
     let store = settings.open_store()?;
     let mut out = std::io::stdout().lock();
-    let (files, bytes) = store.measure();
+
     let registry = Registry::of(&store);
     match action {
         Action::Clear => {
             registry.clear();
-            store.clear()?;
-            writeln!(
-                out,
-                "Removed {} from {}",
-                size(bytes.saturating_sub(store.measure().1)),
-                store.root().display()
-            )?;
+            report_removal(&store, Store::clear)?;
         }
+        Action::Prune { unused_since, size } => report_removal(&store, |store| {
+            store.prune(size.unwrap_or(store.limit()), Some(unused_since))
+        })?,
+        Action::ResetStats => store.reset_counters()?,
+        Action::Dir => out.write_all(
+            &[store.root().parent().unwrap_or(store.root()).as_os_str().as_bytes(), b"\n"].concat(),
+        )?,
         Action::Stats { json: true } => {
+            let (files, bytes) = store.measure();
             let counters = store.counters()?;
             let group = |name: &str| counters.get(name).cloned().unwrap_or_default();
             let stats = serde_json::json!({
@@ -49,6 +68,7 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
             writeln!(out, "{stats:#}")?;
         }
         Action::Stats { json: false } => {
+            let (files, bytes) = store.measure();
             writeln!(out, "Folder  {}", store.root().display())?;
             writeln!(out, "Size    {} of {}, in {files} files", size(bytes), size(store.limit()))?;
             print_counters(&store, &mut out)?;
@@ -60,6 +80,19 @@ pub fn run(action: Action, settings: &Settings) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn report_removal(store: &Store, remove: impl FnOnce(&Store) -> std::io::Result<()>) -> Result<()> {
+    let (_, before) = store.measure();
+    remove(store)?;
+    let (_, after) = store.measure();
+    Ok(writeln!(
+        std::io::stdout(),
+        "Removed {} from {}; {} stay",
+        size(before.saturating_sub(after)),
+        store.root().display(),
+        size(after)
+    )?)
 }
 
 /// How many snapshots there are, and their memory.

@@ -13,7 +13,7 @@ use fatcc_driver::{
 };
 use fatcc_snapshot::Registry;
 
-use crate::report::size;
+use crate::terminal::size;
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -168,7 +168,7 @@ fn shortcuts(platform: Platform) -> Result<String> {
         .arg(source)
         .env("FATCC_CACHE_DIR", folder.path());
     let variables = [
-        ("FATCC_EXPLAIN", "1"),
+        ("FATCC_EXPLAIN", "2"),
         ("FATCC_CACHE", "1"),
         ("FATCC_SNAPSHOTS", "1"),
         ("FATCC_REMOTE", ""),

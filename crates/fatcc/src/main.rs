@@ -4,26 +4,30 @@ mod assemble;
 mod binaries;
 mod cache;
 mod cmake;
+mod config;
 mod doctor;
 mod hipconfig;
 mod install;
+mod moment;
 mod opencl;
 mod report;
 mod rtc_builtins;
+mod terminal;
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use fatcc_driver::{
-    DEVICE_LINKER, Error, Launch, Persona, Result, Settings, compile, relay_device_link, variable,
+    DEVICE_LINKER, Error, Launch, Persona, Result, Settings, compile, note_unchanged,
+    relay_device_link, variable,
 };
 use fatcc_engine::{Server, SlotPool};
-use fatcc_remote::{Client, Config, Invalid};
+use fatcc_remote::Invalid;
 
 const USAGE: &str = "\
 fatcc [OPTIONS] FILE...    Compile and link, with hipcc's and clang's options
@@ -42,20 +46,17 @@ Compiling:
   -###                    Print the plan and run nothing
   --help-hidden           List clang's options, all of which are passed on
 
-Environment:
-  FATCC_CLANG, ROCM_PATH, HIP_CLANG_PATH            Choose the toolchain
-  FATCC_CACHE=0, FATCC_CACHE_DIR, FATCC_CACHE_SIZE  Turn off, move or limit the cache
-  FATCC_SNAPSHOTS=0                                 Leave no paused compilers behind
-  FATCC_REMOTE, FATCC_REMOTE_MODE                   Share the cache, or use a build farm
-  FATCC_JOBS=N                                      Run at most N compilers at a time
-  FATCC_EXPLAIN=1, FATCC_TRACE=FILE                 Say why each job ran; write a timeline
-  FATCC_VERIFY=1                                    Also run plain clang, and compare";
+FATCC_EXPLAIN=1 says what became of each file, and `fatcc config` lists all settings.";
 
 /// A GPU compiler driver: clang's code, several times faster than hipcc.
 #[derive(Parser)]
 #[command(name = "fatcc", override_usage = USAGE, after_help = COMPILING, arg_required_else_help = true)]
 enum Command {
-    /// Show or empty the cache
+    /// Show where the last build's time went, and what would make it faster
+    Report(report::Args),
+    /// Show each setting, its value, and where that comes from
+    Config(config::Args),
+    /// Show, prune or empty the cache
     #[command(subcommand)]
     Cache(cache::Action),
     /// Turn device bitcode, assembly or code objects into a host object
@@ -82,6 +83,11 @@ enum Command {
     RtcBuiltins(rtc_builtins::Args),
     /// Lay out fatcc, its CMake packages and its other names under a prefix
     Install { prefix: PathBuf },
+    /// Remove what `install` has laid out
+    Uninstall {
+        /// The default is the prefix of this program
+        prefix: Option<PathBuf>,
+    },
     #[command(hide = true)]
     OpenclDevice { name: String },
     #[command(hide = true)]
@@ -105,7 +111,7 @@ fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            report::error(&error);
+            terminal::error(&error);
             ExitCode::from(error.exit_code())
         }
     }
@@ -116,7 +122,8 @@ fn run(name: &OsStr, args: Vec<OsString>, pool: SlotPool) -> Result<()> {
     if args == [fatcc_engine::WORKER_COMMAND] {
         return fatcc_driver::work();
     }
-    let settings = Settings { server: server()?, ..Settings::from_environment()? };
+    let mut settings = Settings::from_environment()?;
+    settings.server = server(&settings)?;
     cmake::announce_package(&args)?;
     match (name.to_str(), Persona::called(name)) {
         (Some("cl_offline_compiler" | "cl_offline_compiler.sh"), _) => {
@@ -137,14 +144,39 @@ fn run(name: &OsStr, args: Vec<OsString>, pool: SlotPool) -> Result<()> {
     }
 }
 
-fn server() -> Result<Option<Arc<dyn Server>>> {
-    let config = Config::read(variable).map_err(|Invalid { setting, expected }| {
+fn server(settings: &Settings) -> Result<Option<Arc<dyn Server>>> {
+    fatcc_remote::server(variable, settings.remote_size).map_err(|Invalid { setting, expected }| {
         Error::user(
             format!("the setting {setting} cannot be used"),
             format!("set it to {expected}"),
         )
-    })?;
-    Ok(config.map(|config| Arc::new(Client::new(config)) as _))
+    })
+}
+
+/// It is an error if `word` is neither an option nor anything like a file.
+fn check_not_mistyped(word: &OsStr) -> Result<()> {
+    let is_bare = |word: &&str| {
+        word.starts_with(char::is_alphabetic)
+            && !word.contains(['.', '/'])
+            && Path::new(word).symlink_metadata().is_err()
+    };
+    let Some(word) = word.to_str().filter(is_bare) else { return Ok(()) };
+    let command = Command::command();
+    let commands = command.get_subcommands().filter(|command| !command.is_hide_set());
+    // `fatcc stats` means `fatcc cache stats`.
+    let names = commands.flat_map(|command| {
+        let (name, inner) =
+            (command.get_name(), command.get_subcommands().map(clap::Command::get_name));
+        [(name, name.to_owned())]
+            .into_iter()
+            .chain(inner.map(move |inner| (inner, format!("{name} {inner}"))))
+    });
+    let distances = names.map(|(name, whole)| (strsim::damerau_levenshtein(name, word), whole));
+    let remedy = match distances.min().filter(|&(distance, _)| distance <= word.len().div_ceil(4)) {
+        Some((_, close)) => format!("did you mean `fatcc {close}`?"),
+        None => "`fatcc --help` lists the commands".into(),
+    };
+    Err(Error::user(format!("'{word}' is no command, no file and no program on PATH"), remedy))
 }
 
 fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) -> Result<()> {
@@ -154,9 +186,17 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) ->
     };
     if let Some(first) = args.first().filter(|first| !first.to_str().is_some_and(is_ours)) {
         return match Launch::of(first) {
-            None => compile(Persona::Hipcc, args, settings, pool),
+            None => check_not_mistyped(first)
+                .and_then(|()| compile(Persona::Hipcc, args, settings, pool)),
             Some(Launch::As(persona)) => compile(persona, args.split_off(1), settings, pool),
             Some(Launch::Unchanged(program)) => {
+                let name = program.file_name().unwrap_or_default().display();
+                note_unchanged(
+                    settings,
+                    &program,
+                    &args[1..],
+                    &format!("{name} runs unchanged: fatcc speeds up only clang and hipcc"),
+                );
                 let error = std::process::Command::new(&program).args(&args[1..]).exec();
                 Err(Error::user(
                     format!("cannot run {}: {error}", program.display()),
@@ -169,6 +209,9 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) ->
         args = opencl::with_options_last(args);
     }
     match Command::parse_from([vec!["fatcc".into()], args].concat()) {
+        Command::Report(args) => report::run(&args, settings),
+        Command::Config(args) => config::run(&args, settings),
+        Command::Uninstall { prefix } => install::uninstall(prefix, settings),
         Command::Cache(action) => cache::run(action, settings),
         Command::Assemble(args) => assemble::run(args, settings, pool),
         Command::Inspect(args) => with_one_for_no(binaries::inspect::run(args)),
@@ -177,7 +220,7 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) ->
         Command::Thin(args) => binaries::thin::run(&args),
         Command::Bundle { args } => binaries::bundler::run(args),
         Command::Opencl(args) => opencl::run(args, settings, pool),
-        Command::Install { prefix } => install::run(&prefix, Command::command()),
+        Command::Install { prefix } => install::run(&prefix, &Command::command()),
         Command::CmakeFacts { compiler } => cmake::print_facts(compiler.as_ref()),
         Command::OpenclDevice { name } => {
             Ok(std::io::stdout()
@@ -191,7 +234,7 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) ->
 /// Where exit code 1 is an answer, a failure has 2.
 fn with_one_for_no(result: Result<()>) -> Result<()> {
     result.map_err(|error| {
-        report::error(&error);
+        terminal::error(&error);
         if matches!(error, Error::Reported(_)) { error } else { Error::Reported(2) }
     })
 }

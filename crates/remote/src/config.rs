@@ -1,14 +1,15 @@
 //! The `FATCC_REMOTE*` settings. No error here quotes a value that may be secret.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fatcc_engine::RemoteMode;
+use fatcc_engine::{RemoteMode, SharedFolder};
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue};
 use tonic::transport::Endpoint;
 
-pub struct Config {
+pub(crate) struct Config {
     /// The address and the instance.
     pub(crate) name: String,
     pub(crate) endpoint: Endpoint,
@@ -41,7 +42,7 @@ impl Config {
     /// `None` if there is no address.
     pub fn read(setting: impl Fn(&str) -> Option<OsString>) -> Result<Option<Self>, Invalid> {
         let reader = Reader(&setting);
-        let address = "grpc://HOST:PORT, grpcs://HOST:PORT or unix:PATH, with any password in FATCC_REMOTE_HEADERS";
+        let address = "grpc://HOST:PORT, grpcs://HOST:PORT, unix:PATH or file:FOLDER, with any password in FATCC_REMOTE_HEADERS";
         let Some((mut name, endpoint)) =
             reader.get("FATCC_REMOTE", address, |text| Some((text.to_owned(), endpoint(text)?)))?
         else {
@@ -73,23 +74,16 @@ impl Config {
         let list = "NAME=VALUE pairs, with commas between them";
         let mut platform = reader.get("FATCC_REMOTE_PLATFORM", list, pairs)?.unwrap_or_default();
         platform.sort();
-        let limit = |name, default| {
-            reader
-                .get(name, "a number of seconds, up to a day's", seconds)
-                .map(|time| time.unwrap_or(Duration::from_secs(default)))
-        };
         Ok(Some(Self {
             name,
             endpoint,
             tls: is_secure.then_some(Tls { authority, certificate_and_key: certificate.zip(key) }),
-            mode: reader
-                .get("FATCC_REMOTE_MODE", "read, write or execute", mode)?
-                .unwrap_or(RemoteMode::Read),
+            mode: reader.mode()?,
             instance,
             platform,
             headers: reader.get("FATCC_REMOTE_HEADERS", list, headers)?.unwrap_or_default(),
-            timeout: limit("FATCC_REMOTE_TIMEOUT", 5)?,
-            patience: limit("FATCC_REMOTE_PATIENCE", 60)?,
+            timeout: reader.timeout()?,
+            patience: reader.time("FATCC_REMOTE_PATIENCE", 60)?,
         }))
     }
 
@@ -102,9 +96,48 @@ impl Config {
     }
 }
 
+/// `None` unless the address is that of a folder.
+pub(crate) fn shared_folder(
+    setting: impl Fn(&str) -> Option<OsString>,
+    limit: u64,
+) -> Result<Option<SharedFolder>, Invalid> {
+    let (address, reader) = (setting("FATCC_REMOTE").unwrap_or_default(), Reader(&setting));
+    let Some(folder) = address.as_bytes().trim_ascii().strip_prefix(b"file:") else {
+        return Ok(None);
+    };
+    let folder = Path::new(OsStr::from_bytes(folder.strip_prefix(b"//").unwrap_or(folder)));
+    match reader.mode()? {
+        _ if folder.is_relative() => Err(Invalid {
+            setting: "FATCC_REMOTE",
+            expected: "file: and a whole path, since compilers run in many folders",
+        }),
+        RemoteMode::Execute => Err(Invalid {
+            setting: "FATCC_REMOTE_MODE",
+            expected: "read or write, since a folder runs no jobs",
+        }),
+        mode => Ok(Some(SharedFolder::new(folder, mode, limit, reader.timeout()?))),
+    }
+}
+
 struct Reader<'a>(&'a dyn Fn(&str) -> Option<OsString>);
 
 impl Reader<'_> {
+    fn mode(&self) -> Result<RemoteMode, Invalid> {
+        Ok(self
+            .get("FATCC_REMOTE_MODE", "read, write or execute", mode)?
+            .unwrap_or(RemoteMode::Read))
+    }
+
+    fn timeout(&self) -> Result<Duration, Invalid> {
+        self.time("FATCC_REMOTE_TIMEOUT", 5)
+    }
+
+    fn time(&self, setting: &'static str, default: u64) -> Result<Duration, Invalid> {
+        Ok(self
+            .get(setting, "a number of seconds, up to a day's", seconds)?
+            .unwrap_or(Duration::from_secs(default)))
+    }
+
     fn get<T>(
         &self,
         setting: &'static str,

@@ -9,20 +9,34 @@ mod config;
 mod connection;
 mod execution;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::mem::ManuallyDrop;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bazel_remote_apis::build::bazel::remote::execution::v2::ServerCapabilities;
 use fatcc_engine::{Blob, BlobId, BlobList, Digest, Fault, RemoteJob, RemoteMode, Server};
 use tokio::runtime::{Builder, Runtime};
 use tonic::transport::Channel;
 
-pub use self::config::{Config, Invalid};
+use self::config::Config;
+pub use self::config::Invalid;
 use self::connection::Connection;
 
-pub struct Client {
+/// The remote that the `FATCC_REMOTE*` settings name, if any. `folder_limit` is in bytes.
+pub fn server(
+    setting: impl Fn(&str) -> Option<OsString>,
+    folder_limit: u64,
+) -> Result<Option<Arc<dyn Server>>, Invalid> {
+    if let Some(folder) = config::shared_folder(&setting, folder_limit)? {
+        return Ok(Some(Arc::new(folder)));
+    }
+    Ok(Config::read(setting)?
+        .map(|config| Arc::new(Client { config, established: OnceLock::new() }) as _))
+}
+
+struct Client {
     config: Config,
     /// Or why the server cannot be reached.
     established: OnceLock<Result<Established, String>>,
@@ -36,10 +50,6 @@ struct Established {
 }
 
 impl Client {
-    pub fn new(config: Config) -> Self {
-        Self { config, established: OnceLock::new() }
-    }
-
     fn connect(&self) -> Result<Established, Fault> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = ManuallyDrop::new(runtime.map_err(blobs::local)?);

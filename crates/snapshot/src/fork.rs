@@ -14,7 +14,9 @@ use std::process::ExitStatus;
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use fatcc_engine::{Capture, Finished, Lane, Running, Supervised, Usage, is_suspended, locked};
+use fatcc_engine::{
+    Capture, Finished, JobName, Lane, Running, Supervised, Usage, is_suspended, locked,
+};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
@@ -170,7 +172,7 @@ impl<'a> Fork<'a> {
     }
 
     /// Waits for the next event, and records the work up to it under the name that `name` gives it.
-    pub fn wait(&mut self, name: impl Fn(&Event) -> String) -> Result<Event, NoFork> {
+    pub fn wait(&mut self, name: impl Fn(&Event) -> JobName) -> Result<Event, NoFork> {
         let (event, used) = loop {
             match self.report()? {
                 Report::Accessed(access) => self.accesses.push(access),

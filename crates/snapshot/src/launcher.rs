@@ -11,8 +11,8 @@ use std::process::Stdio;
 use std::sync::{Mutex, OnceLock};
 
 use fatcc_engine::{
-    Action, Capture, Command, Digest, Environment, Finished, Key, Label, Lane, Miss, Outcome,
-    Process, Reach, Recipe, Tools, Work, decode, encode, limits,
+    Action, Capture, Command, Digest, Environment, Finished, JobName, Key, Label, Lane, Miss,
+    Outcome, Process, Reach, Recipe, Tools, Work, decode, encode, limits,
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -100,7 +100,7 @@ impl Launcher {
         &self,
         mut task: Task,
         trigger: &str,
-        description: String,
+        name: JobName,
         begin: impl FnOnce(&Task) -> Result<Fork<'a>, NoFork>,
     ) -> Result<(Snapshot, Fork<'a>), NoFork> {
         let (snapshot, is_tied) =
@@ -113,10 +113,10 @@ impl Launcher {
             is_tied,
         });
         let paused = begin(&task).and_then(|mut fork| {
-            let Event::Paused(bytes) = fork.wait(|_| description.clone())? else {
+            let Event::Paused(bytes) = fork.wait(|_| name.clone())? else {
                 return Err(NoFork::Lost("the tool ended early".into()));
             };
-            let resident = Resident { description, bytes, pid: fork.disown() };
+            let resident = Resident { description: name.to_string(), bytes, pid: fork.disown() };
             self.registry.admit(
                 &snapshot,
                 &resident,
@@ -180,9 +180,10 @@ struct StartUp<'a> {
 
 impl Recipe for StartUp<'_> {
     fn make(&self, work: &Work) -> io::Result<Outcome> {
-        let (description, start) =
-            (work.action.label.to_string(), |task: &Task| self.launcher.start(work, task));
-        match self.launcher.pause(Task::new()?, ARGUMENTS, description, start) {
+        let (name, start) = (work.action.label.job(work.action.label.kind), |task: &Task| {
+            self.launcher.start(work, task)
+        });
+        match self.launcher.pause(Task::new()?, ARGUMENTS, name, start) {
             Ok((snapshot, _)) => Ok(Outcome::answering(encode(&snapshot)?)),
             Err(failure) => {
                 self.failure.replace(Some(failure));

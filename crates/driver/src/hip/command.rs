@@ -16,7 +16,7 @@ use crate::bytes::Word;
 use crate::error::{Error, Result};
 use crate::output::{check_output, remove_old_result};
 use crate::persona::Persona;
-use crate::session::Session;
+use crate::session::{Session, note_unchanged};
 use crate::settings::Settings;
 use crate::toolchain::{STARTED_BY_FATCC, Toolchain};
 
@@ -43,6 +43,7 @@ pub fn compile(
         && !request.inputs().any(Input::is_gpu_source)
         && !request.links_hip()
     {
+        note_unchanged(settings, clang, &args, "the input is not HIP");
         return Err(become_clang(clang, args));
     }
     if let Some(output) =
@@ -55,7 +56,8 @@ pub fn compile(
         if hipcc::print_answers(&invocation, &args)? { Ok(()) } else { run(&invocation) }
     });
     let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
-    session.finish(&format!("fatcc {}", inputs.join(" ")));
+    let output = request.output.as_ref().map(|path| format!(" -o {}", path.display()));
+    session.finish(&format!("fatcc {}{}", inputs.join(" "), output.unwrap_or_default()));
     result
 }
 

@@ -13,6 +13,7 @@ use super::package::Package;
 use crate::bytes::{contains, words};
 use crate::clang;
 use crate::error::{Error, Result};
+use crate::explanation::topics;
 use crate::messages::without_colour;
 use crate::plan::Graph;
 
@@ -70,7 +71,12 @@ pub(super) fn check(
         lost.into_iter().map(|line| format!("only clang says {}", String::from_utf8_lossy(line))),
     );
     if found.is_empty() {
-        session.executor.journal.explain(subject, "verified");
+        session.executor.journal.explain(&subject, "verified");
+        session.executor.journal.note_quietly(
+            &subject.to_string(),
+            topics::VERIFIED,
+            "the same as clang's",
+        );
         return Ok(());
     }
     if found.len() > MOST_SHOWN {

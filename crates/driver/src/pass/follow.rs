@@ -31,7 +31,7 @@ impl Follower<'_> {
         let Vetting { forked, prefix } = self.vetting;
         let event = fork.wait(|event| {
             let part = if matches!(event, Event::AtCheckpoint) { "front end" } else { "compile" };
-            format!("{}: {part}", forked.work.action.label.subject)
+            forked.work.action.label.job(part)
         })?;
         if prefix.is_some_and(|prefix| prefix.has_read_source(&fork.accesses)) {
             return Err(NoFork::Lost("the source includes itself".into()));

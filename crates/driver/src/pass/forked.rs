@@ -16,6 +16,7 @@ use super::siblings;
 use super::vetting::Vetting;
 use crate::bytes::{Word, joined};
 use crate::clang;
+use crate::explanation::topics;
 use crate::headers::{NAME_OF_KERNEL, Scans, SearchPath, read_stamped};
 use crate::prefix::{self, SourcePass};
 use crate::related::{Gpu, Prober, Stage};
@@ -45,7 +46,7 @@ impl Forked<'_> {
         {
             match self.after_prefix() {
                 Err(why) if !work.lane.turn.is_cancelled() => {
-                    note_long_way(work, "from the text", why)
+                    note_long_way(work, topics::FROM_TEXT, why)
                 }
                 compiled => return compiled,
             }

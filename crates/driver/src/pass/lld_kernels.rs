@@ -67,7 +67,7 @@ pub(super) fn link(work: &Work, launcher: &Launcher, pieces: &[Vec<u8>]) -> io::
     task.request.checkpoint =
         Some(Checkpoint { input: MODULE.into(), triple: "amdgcn".into(), ..Checkpoint::default() });
     let mut fork = launcher.fork_tool(work, &process, task)?;
-    if let Event::Ended(finished) = fork.wait(|_| format!("{}: lld's optimiser", label.subject))? {
+    if let Event::Ended(finished) = fork.wait(|_| label.job("lld's optimiser"))? {
         return Ok(finished);
     }
 
@@ -105,7 +105,7 @@ pub(super) fn link(work: &Work, launcher: &Launcher, pieces: &[Vec<u8>]) -> io::
         }
     }
     fork.resume(&Order::Finish)?;
-    match fork.wait(|_| label.to_string())? {
+    match fork.wait(|_| label.job(label.kind))? {
         Event::Ended(finished) => Ok(finished),
         _ => Err(io::Error::other("lld has not ended")),
     }

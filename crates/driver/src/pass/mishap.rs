@@ -39,5 +39,5 @@ impl Mishap {
 pub(super) fn note_long_way(work: &Work, way: &str, why: impl std::fmt::Display) {
     let journal = &work.lane.executor.journal;
     journal.count(statistics::WITHOUT_SHORTCUT, &format!("compiled {way}"));
-    journal.explain(&work.action.label, format_args!("{way}: {why}"));
+    journal.note(&work.action.label, way, why);
 }

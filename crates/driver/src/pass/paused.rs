@@ -97,10 +97,7 @@ impl<'a> Paused<'a> {
 
     fn go_on(&mut self, order: &Order, part: &str) -> Result<(), NoFork> {
         self.fork.resume(order)?;
-        match self
-            .fork
-            .wait(|_| format!("{}: {part}", self.vetting.forked.work.action.label.subject))?
-        {
+        match self.fork.wait(|_| self.vetting.forked.work.action.label.job(part))? {
             Event::Ended(finished) => (self.reached, self.end) = (Reached::End, Some(finished)),
             _ if matches!(order, Order::Optimise) => self.reached = Reached::CodeGeneration,
             _ => {}

@@ -15,6 +15,7 @@ use super::portable::PortablePass;
 use super::siblings;
 use super::untested;
 use super::virtual_files;
+use crate::explanation::topics;
 use crate::headers::{Dependency, NAME_OF_KERNEL, Reading, Scans, SearchPath};
 use crate::{clang, depfile};
 
@@ -58,7 +59,7 @@ impl Recipe for PassRecipe<'_> {
             Some(Err(NoFork::Refused(why) | NoFork::Lost(why)))
                 if !work.lane.turn.is_cancelled() =>
             {
-                note_long_way(work, "as a plain process", why);
+                note_long_way(work, topics::PLAIN_PROCESS, why);
                 self.plainly(work, &search)?
             }
             _ => self.plainly(work, &search)?,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fatcc_engine::{FileId, Finished, Inputs, Outcome, Plainly, Recorder, Role};
+use fatcc_engine::{FileId, Finished, Inputs, Label, Outcome, Plainly, Recorder, Role};
 
 use super::files_read::FilesRead;
 use super::forked::Forked;
@@ -75,6 +75,8 @@ pub(super) fn outcome(forked: &Forked) -> Option<Outcome> {
         .executor
         .journal
         .explain(&work.action.label, format_args!("the same as for {}", sibling.name));
+    work.lane
+        .save(&Label { kind: "related GPU", ..work.action.label.clone() }, stored.printed.cost);
     Some(Outcome { outputs, ..stored })
 }
 

@@ -144,7 +144,7 @@ impl Stages<'_, '_> {
                     &action.commands[0].process(&action.environment, place),
                     task,
                 )?;
-                match fork.wait(|_| format!("{}: reading bitcode", action.label.subject))? {
+                match fork.wait(|_| action.label.job("cutting").with("after reading bitcode"))? {
                     Event::AtCheckpoint => kernels::generate(
                         whole,
                         &mut fork,

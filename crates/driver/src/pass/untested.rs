@@ -8,6 +8,7 @@ use fatcc_snapshot::{Access, Launcher, NoFork, Task};
 
 use crate::bytes::words;
 use crate::clang::Cc1;
+use crate::explanation::topics;
 use crate::toolchain::NEWEST_TESTED;
 
 const PROBE: &[u8] =
@@ -19,8 +20,9 @@ pub(super) fn check(work: &Work, launcher: &Launcher, cc1: &Cc1) -> Result<(), N
     };
     let (executor, key) =
         (work.lane.executor, Key::new("is observable").digest(work.action.tools.digest).finish());
-    executor.journal.explain(
+    executor.journal.note(
         &work.action.label,
+        topics::UNTESTED,
         format_args!("clang {release} is newer than any tested, so each shortcut is checked"),
     );
     if executor.cache().get::<()>(key).is_ok() {
@@ -35,7 +37,7 @@ pub(super) fn check(work: &Work, launcher: &Launcher, cc1: &Cc1) -> Result<(), N
         ..work.process(&work.action.commands[0])
     };
     let mut fork = launcher.fork_tool(work, &process, task)?;
-    fork.wait(|_| "a probe of clang".into())?;
+    fork.wait(|_| work.action.label.job("probe"))?;
     let kinds: [fn(&Access) -> bool; 4] = [
         |access| matches!(access, Access::Missed(path) if path == b"/fatcc-absent.h"),
         |access| matches!(access, Access::Opened(path, _) if path == b"/dev/null"),

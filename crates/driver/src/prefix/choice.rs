@@ -13,10 +13,12 @@ use super::messages::Translator;
 use super::stand_in::{SourcePass, StandInPass};
 use crate::bytes::{Word, contains, without_mark};
 use crate::depfile::spelling;
+use crate::explanation::topics;
 use crate::headers::{Guard, Scan, folder_of, has_word, opened_files};
 
 const LARGEST_SOURCE: usize = 16 << 20;
 const NEIGHBOURS_LOOKED_AT: usize = 8;
+const UNSHARED_NOTED: usize = 16;
 
 /// What a fork has had read for it.
 pub(crate) struct Prefix {
@@ -66,6 +68,13 @@ pub(crate) fn fork<'a>(
     let (mut shared, is_edited) = history.visit(cc1.input(), Digest::of(source), &digests);
     if shared == 0 && cuts.len() > 1 {
         shared = shared_with_neighbours(&cutter, cc1.input(), &digests);
+    }
+    for cut in cuts.iter().skip(shared + 1).take(UNSHARED_NOTED).filter(|_| !is_edited) {
+        lane.executor.journal.note_quietly(
+            &cc1.input().display().to_string(),
+            topics::UNSHARED_HEADER,
+            &cut.last_header,
+        );
     }
     // A source that shares nothing is likely to be edited next, or to be followed by its like.
     let wanted = [shared, if is_edited || shared == 0 { cuts.len() - 1 } else { 0 }];
@@ -253,6 +262,7 @@ impl Chooser<'_> {
             (0..limit).rev().find_map(|depth| self.fitting(depth, recipe(depth).resident()?))
         {
             pass.lane.executor.journal.count(statistics::HITS, pass.stand_in_action.label.kind);
+            pass.lane.save(&pass.stand_in_action.label, prefix.level.facts.cost);
             return Ok(prefix);
         }
         let level = recipe(0).resident_or_made()?;

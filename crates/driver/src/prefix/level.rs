@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fatcc_engine::{
     Action, Digest, Inputs, Key, Miss, Outcome, Recipe, Role, Unrecordable, Work, decode, encode,
@@ -34,6 +35,8 @@ pub(crate) struct Facts {
     #[serde(with = "serde_bytes")]
     pub(super) messages: Vec<u8>,
 
+    /// The CPU time that reading has taken. As stored, it lacks that of the last snapshot.
+    pub(super) cost: Duration,
     pub(super) asks_include_level: bool,
     pub(super) warns_of_unused_macros: bool,
     pub mentions: Mentions,
@@ -45,8 +48,9 @@ pub(crate) struct Facts {
 
 impl Level {
     pub(super) fn of(outcome: Outcome) -> io::Result<Self> {
+        let facts: Facts = decode(&outcome.printed.answer)?;
         Ok(Self {
-            facts: decode(&outcome.printed.answer)?,
+            facts: Facts { cost: facts.cost + outcome.printed.cost, ..facts },
             inputs: outcome.unrecordable.map_or(Ok(outcome.discovered), Err),
         })
     }
@@ -140,13 +144,12 @@ impl<'a> LevelRecipe<'a> {
             None => pass.first_task()?,
         };
         task.request.reports_accesses = true;
-        let description =
-            format!("{}: snapshot up to {}", work.action.label.subject, cut.last_header);
-        let (snapshot, fork) =
-            pass.launcher.pause(task, &trigger, description, |task| match base {
-                Some((level, _)) => pass.launcher.fork(work.lane, level.snapshot(), task),
-                None => pass.launcher.start(work, task),
-            })?;
+        let name =
+            work.action.label.job("snapshot").with(format_args!("up to {}", cut.last_header));
+        let (snapshot, fork) = pass.launcher.pause(task, &trigger, name, |task| match base {
+            Some((level, _)) => pass.launcher.fork(work.lane, level.snapshot(), task),
+            None => pass.launcher.start(work, task),
+        })?;
         facts.snapshots.push(snapshot);
         facts.messages.extend(fork.messages()?);
 

@@ -59,13 +59,17 @@ impl Compiler {
 
     /// The lld of the same release that stands beside it.
     pub fn own_lld(&self) -> Option<PathBuf> {
+        self.own_tool("lld")
+    }
+
+    pub fn own_tool(&self, name: &str) -> Option<PathBuf> {
         let real_folder = self.resource_folder.ancestors().nth(3).map(|prefix| prefix.join("bin"));
         real_folder
             .as_deref()
             .into_iter()
             .chain(self.path.parent())
-            .map(|folder| folder.join("lld"))
-            .find(|lld| lld.exists())
+            .map(|folder| folder.join(name))
+            .find(|tool| tool.exists())
     }
 }
 
@@ -83,7 +87,12 @@ pub(super) fn path_folders() -> Vec<PathBuf> {
 
 /// This fatcc or another, under any name.
 pub(crate) fn is_stand_in(path: &Path) -> bool {
-    is_this_program(path) || path.canonicalize().is_ok_and(|real| real.ends_with("fatcc"))
+    // A wheel cannot hold links, so there the other names are small programs.
+    let is_fatcc = |real: PathBuf| {
+        real.ends_with("fatcc")
+            || real.parent().is_some_and(|folder| folder.ends_with("libexec/fatcc"))
+    };
+    is_this_program(path) || path.canonicalize().is_ok_and(is_fatcc)
 }
 
 pub(crate) fn is_this_program(path: &Path) -> bool {

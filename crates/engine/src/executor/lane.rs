@@ -7,17 +7,18 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::work::{Recipe, Work};
-use super::{Executor, shared};
+use super::{Executor, nearest, shared};
 use crate::action::{Action, Label, Reach};
 use crate::cache::Entry;
 use crate::digest::{Digest, Key};
-use crate::journal::{JobRecord, statistics};
+use crate::journal::statistics;
 use crate::line::Rank;
 use crate::lock::Lock;
 use crate::miss::Miss;
 use crate::outcome::{Outcome, Printed};
 use crate::process::Usage;
 use crate::recorder::Unrecordable;
+use crate::records::{JobName, Share, topics};
 use crate::signals::HeldSlot;
 use crate::slots::Permit;
 use crate::system::locked;
@@ -33,6 +34,7 @@ pub struct Lane<'a> {
     slot: RefCell<Option<(Permit, HeldSlot)>>,
     /// Since the last job that was recorded.
     waited: Cell<Duration>,
+    worth: Cell<Duration>,
     /// While an action is being made.
     costs: Cell<Option<Costs>>,
 }
@@ -58,16 +60,22 @@ impl<'a> Lane<'a> {
             turn,
             slot: RefCell::default(),
             waited: Cell::default(),
+            worth: Cell::default(),
             costs: Cell::default(),
         }
     }
 
     /// Of equal actions in flight, in any of the user's processes, only one runs.
     pub fn run(&self, action: &Action, recipe: &dyn Recipe) -> io::Result<Outcome> {
+        let worth = self.worth();
         let mut outcome = match action.reach {
             Reach::Uncached => Work::new(self, action)?.make(recipe)?,
             _ => self.find_or_make(action, recipe)?,
         };
+        // Such actions are fatcc's own preparations, which no result has to pay for again.
+        if action.reach == Reach::Local {
+            self.worth.set(worth);
+        }
         Work::name_files(action, &mut outcome.printed.messages);
         Ok(outcome)
     }
@@ -80,23 +88,27 @@ impl<'a> Lane<'a> {
     fn find_or_make(&self, action: &Action, recipe: &dyn Recipe) -> io::Result<Outcome> {
         let (label, key) = (&action.label, action.key());
         let miss = match self.look_up(label, key, recipe) {
-            Ok(outcome) => {
-                self.tally(label, None);
-                return Ok(outcome);
-            }
+            Ok(outcome) => return Ok(self.hit(action, outcome)),
             Err(miss) => miss,
         };
         let portable = recipe.portable();
         if let Some(entry) = portable.as_ref().and_then(|portable| portable.look_up(self.executor))
         {
-            self.tally(label, None);
-            return Ok(self.store(label, key, entry.into()));
+            return Ok(self.hit(action, self.store(label, key, entry.into())));
         }
         if let Some(entry) = shared::fetch(self, action, portable.as_deref()) {
-            self.tally(label, Some(&miss));
+            self.count_miss(label, &miss);
+            self.save(label, entry.value.cost);
             return Ok(self.store(label, key, entry.into()));
         }
-        self.minding_costs(label, || self.make_once(action, recipe, &miss))
+        let is_outermost = action.reach >= Reach::Shared && self.costs.get().is_none();
+        let miss = match miss {
+            Miss::Unknown if is_outermost => {
+                Miss::Because(nearest::difference(&self.executor.cache, action))
+            }
+            miss => miss,
+        };
+        self.minding_costs(label, || self.make_once(action, recipe, &miss, is_outermost))
     }
 
     /// Has `make` wait for its slot by the memory and the time that it took last time.
@@ -137,16 +149,25 @@ impl<'a> Lane<'a> {
         outcome
     }
 
-    fn make_once(&self, action: &Action, recipe: &dyn Recipe, miss: &Miss) -> io::Result<Outcome> {
+    fn make_once(
+        &self,
+        action: &Action,
+        recipe: &dyn Recipe,
+        miss: &Miss,
+        is_outermost: bool,
+    ) -> io::Result<Outcome> {
         let (label, key) = (&action.label, action.key());
         let _lock = self.lock(key)?;
         if let Ok(outcome) = self.look_up(label, key, recipe) {
-            self.tally(label, None);
-            return Ok(outcome);
+            return Ok(self.hit(action, outcome));
         }
         locked(&self.executor.begun).insert(key);
-        self.tally(label, Some(miss));
-        let mut outcome = Work::new(self, action)?.make(recipe)?;
+        self.count_miss(label, miss);
+        if is_outermost {
+            self.executor.journal.note_quietly(&label.subject, topics::MISS, miss);
+        }
+        let (worth, mut outcome) = (self.worth(), Work::new(self, action)?.make(recipe)?);
+        outcome.printed.cost = self.worth().saturating_sub(worth);
         if !outcome.status.success() || !self.executor.has_cache() {
             return Ok(outcome);
         }
@@ -154,7 +175,12 @@ impl<'a> Lane<'a> {
             outcome.unrecordable = Some(Unrecordable::changed("the toolchain".as_ref()));
         }
         if let Some(Unrecordable(why)) = &outcome.unrecordable {
-            self.executor.journal.explain(label, format_args!("not stored: {why}"));
+            match action.reach {
+                Reach::Local => {
+                    self.executor.journal.explain(label, format_args!("not stored: {why}"))
+                }
+                _ => self.executor.journal.note(label, topics::NOT_STORED, why),
+            }
             return Ok(outcome);
         }
         let outcome = self.store(label, key, outcome);
@@ -173,19 +199,43 @@ impl<'a> Lane<'a> {
         let (journal, mut entry) = (&self.executor.journal, outcome.entry());
         let put = || self.executor.cache.put(key, &mut entry);
         if let Err(error) = journal.span("cache", format_args!("{label}: store"), put) {
-            journal.explain(label, format_args!("not stored: {error}"));
+            journal.note(label, topics::NOT_STORED, error);
         }
         entry.into()
     }
 
-    fn tally(&self, label: &Label, miss: Option<&Miss>) {
-        let journal = &self.executor.journal;
-        journal
-            .count(if miss.is_some() { statistics::MISSES } else { statistics::HITS }, label.kind);
-        match miss {
-            Some(miss) => journal.explain(label, format_args!("miss: {miss}")),
-            None => journal.explain(label, "hit"),
+    fn hit(&self, Action { label, reach, .. }: &Action, outcome: Outcome) -> Outcome {
+        self.executor.journal.count(statistics::HITS, label.kind);
+        self.executor.journal.explain(label, "hit");
+        if *reach >= Reach::Shared {
+            self.save(label, outcome.printed.cost);
         }
+        outcome
+    }
+
+    fn count_miss(&self, label: &Label, miss: &Miss) {
+        self.executor.journal.count(statistics::MISSES, label.kind);
+        self.executor.journal.explain(label, format_args!("miss: {miss}"));
+    }
+
+    /// Records that work of the label's kind, which once took `cpu`, is not done again.
+    pub fn save(&self, label: &Label, cpu: Duration) {
+        self.executor.journal.add_saving(Share {
+            subject: label.subject.clone(),
+            name: label.kind.into(),
+            cpu,
+        });
+        self.add_worth(cpu);
+    }
+
+    /// The CPU time of its jobs so far, and of those that it has been spared.
+    pub fn worth(&self) -> Duration {
+        self.worth.get()
+    }
+
+    /// For what a helper or a worker has done for it.
+    pub fn add_worth(&self, cpu: Duration) {
+        self.worth.update(|worth| worth.saturating_add(cpu));
     }
 
     /// The slot comes first: a process that held the lock while it queued for a slot would keep
@@ -253,7 +303,7 @@ impl<'a> Lane<'a> {
     }
 
     /// Records a job that ends now.
-    pub fn record(&self, name: String, start: SystemTime, usage: Usage) {
+    pub fn record(&self, name: JobName, start: SystemTime, usage: Usage) {
         self.costs.update(|costs| {
             costs.map(|costs| Costs {
                 peak: costs.peak.max(usage.memory),
@@ -261,6 +311,7 @@ impl<'a> Lane<'a> {
                 ..costs
             })
         });
-        self.executor.journal.record(JobRecord { name, start, usage, wait: self.waited.take() });
+        self.add_worth(usage.cpu);
+        self.executor.journal.record(name, start, usage, self.waited.take());
     }
 }

@@ -1,6 +1,7 @@
 //! The one door for all work: key, look up, ask the remote, take a slot, lock, run, store, record.
 
 mod lane;
+mod nearest;
 mod portable;
 mod shared;
 mod work;
@@ -10,6 +11,7 @@ use std::io;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 pub use self::lane::Lane;
 pub use self::portable::Portable;
@@ -20,6 +22,7 @@ use crate::digest::Digest;
 use crate::journal::{Journal, Listener};
 use crate::memory::Memory;
 use crate::outcome::Outcome;
+use crate::records::CommandRecord;
 use crate::remote::{Remote, RemoteMode, Server};
 use crate::scratch::Scratch;
 use crate::signals::halt_if_interrupted;
@@ -50,6 +53,7 @@ pub struct Executor {
     scratch: Arc<Scratch>,
     /// The keys of the actions that this command has begun to make.
     begun: Mutex<HashSet<Digest>>,
+    start: SystemTime,
 }
 
 impl Executor {
@@ -67,6 +71,7 @@ impl Executor {
             cache,
             scratch,
             begun: Mutex::default(),
+            start: SystemTime::now(),
         }
     }
 
@@ -106,6 +111,19 @@ impl Executor {
     /// A new, empty, private folder that lasts as long as the executor.
     pub fn scratch_folder(&self) -> io::Result<PathBuf> {
         self.scratch.new_folder()
+    }
+
+    /// Adds the command, which has ended, to those that a report can show.
+    pub fn log(&self, command_name: &str) {
+        let Some(store) = self.cache.store() else { return };
+        let _ = store.log(&CommandRecord {
+            name: command_name.into(),
+            folder: std::env::current_dir().unwrap_or_default().display().to_string(),
+            start: self.start,
+            wall: self.start.elapsed().unwrap_or_default(),
+            cores: self.cores(),
+            events: self.journal.take_events(),
+        });
     }
 
     /// Saves the statistics and the timeline, and keeps the cache within its limit. Only a

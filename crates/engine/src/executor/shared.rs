@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::lane::Lane;
 use super::portable::Portable;
@@ -10,6 +11,7 @@ use crate::action::{Action, FileId, Reach};
 use crate::cache::Entry;
 use crate::journal::statistics;
 use crate::outcome::Printed;
+use crate::records::topics;
 use crate::remote::{Blob, NoResult, Order, Remote, RemoteMode};
 use crate::roots::Roots;
 use crate::signals::HeldSlot;
@@ -78,7 +80,10 @@ pub(super) fn execute(work: &Work) -> bool {
         lane.release_slot();
         // Meanwhile others may use this process's slot, and a signal gives time to cancel the job.
         let _away = (lane.executor.slots.away(), HeldSlot::new());
-        remote.execute(&job, &work.path(FileId::Output(0)))
+        let start = Instant::now();
+        remote
+            .execute(&job, &work.path(FileId::Output(0)))
+            .inspect(|()| lane.add_worth(start.elapsed()))
     });
     ran.is_some()
 }
@@ -105,5 +110,10 @@ fn ask<T>(
     journal.count(statistics::REMOTE, name);
     let why = why.map(|why| format!(": {why}")).unwrap_or_default();
     journal.explain(label, format_args!("remote: {name}{why}"));
+    if mode != RemoteMode::Write && outcome.is_ok()
+        || matches!(outcome, Err(NoResult::Fault(_) | NoResult::Resting(_)))
+    {
+        journal.note_quietly(&label.subject, topics::REMOTE, name);
+    }
     outcome.ok()
 }

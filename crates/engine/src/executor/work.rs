@@ -14,6 +14,7 @@ use crate::bytes::replace;
 use crate::miss::Miss;
 use crate::outcome::Outcome;
 use crate::process::{Capture, Finished, Process};
+use crate::records::JobName;
 use crate::store::Artifact;
 
 /// Well below Linux's limits on one argument and on all together.
@@ -157,13 +158,13 @@ impl<'a> Work<'a> {
     }
 
     /// What the timeline calls a process of this action.
-    pub fn job_name(&self, process: &Process) -> String {
+    pub fn job_name(&self, process: &Process) -> JobName {
         let Action { label, commands, .. } = self.action;
         match process.program.file_name() {
             Some(name) if commands[0].program != process.program => {
-                format!("{}: {}", label.subject, name.display())
+                label.job(name.display().to_string())
             }
-            _ => label.to_string(),
+            _ => label.job(label.kind),
         }
     }
 }

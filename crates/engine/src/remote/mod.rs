@@ -2,8 +2,8 @@
 //! call then has no result, and the caller does the work here.
 
 mod entries;
+mod folder;
 mod order;
-
 mod server;
 
 use std::collections::HashMap;
@@ -11,8 +11,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
+pub use self::folder::SharedFolder;
 pub use self::order::{Order, WORKER_COMMAND};
-
 pub use self::server::{Blob, BlobId, BlobList, Fault, RemoteJob, RemoteMode, Server};
 use crate::cache::{Cache, Entry};
 use crate::digest::{Digest, Key};

@@ -27,6 +27,10 @@ impl Store {
         self.with_ledger(|ledger| ledger.counters.clone())
     }
 
+    pub fn reset_counters(&self) -> io::Result<()> {
+        self.with_ledger(|ledger| ledger.counters.clear())
+    }
+
     /// Adds one process's counts to the totals, and evicts if the store has outgrown its limit.
     pub(crate) fn settle_accounts(&self, counted: Counters) -> io::Result<()> {
         let added = self.added.swap(0, Ordering::Relaxed);

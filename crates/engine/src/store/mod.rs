@@ -5,6 +5,7 @@
 //! v1/records/ab/abcd…   a checksum and the record for the key of that name
 //! v1/tmp/               files on their way in
 //! v1/counters           statistics, and the size that triggers eviction
+//! v1/commands-1         the records of the latest commands
 //! ```
 //!
 //! Files arrive by rename and are checked whenever they are read, so a crash, a full disk or a
@@ -12,7 +13,8 @@
 
 mod artifact;
 mod counters;
-mod eviction;
+pub(crate) mod eviction;
+mod log;
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
@@ -39,7 +41,7 @@ const BLOBS: &str = "blobs";
 const RECORDS: &str = "records";
 const INCOMING: &str = "tmp";
 /// Files take whole blocks of the disk.
-const BLOCK: u64 = 4096;
+pub(crate) const BLOCK: u64 = 4096;
 
 pub struct Store {
     root: PathBuf,
@@ -190,7 +192,7 @@ fn read_and_mark(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Eviction takes the files with the oldest modification times.
-fn mark_used(file: &File) {
+pub(crate) fn mark_used(file: &File) {
     let age = file.metadata().and_then(|status| status.modified()).map(|time| time.elapsed());
     if !matches!(age, Ok(Ok(age)) if age < Duration::from_secs(1)) {
         let _ = file.set_modified(SystemTime::now());

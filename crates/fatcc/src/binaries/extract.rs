@@ -7,7 +7,7 @@ use fatbin::kernel::{self, Kind};
 use fatbin::{Data, TargetId};
 use fatcc_driver::{Error, Result};
 
-use super::{demangled, each_container, gpu, is_wanted, write};
+use super::{each_container, gpu, is_named, is_wanted, write};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,10 +32,10 @@ pub fn run(args: &Args) -> Result<()> {
         for entry in
             container.device_entries().filter(|entry| is_wanted(&args.target, &entry.target_name()))
         {
-            if let Some(text) = &args.filter
-                && !kernel::list(&entry.data)?.iter().any(|kernel| {
-                    kernel.name.contains(text) || demangled(&kernel.name).contains(text)
-                })
+            if args.filter.is_some()
+                && !kernel::list(&entry.data)?
+                    .iter()
+                    .any(|kernel| is_named(&kernel.name, args.filter.as_ref()))
             {
                 continue;
             }

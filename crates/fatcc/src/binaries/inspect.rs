@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 
 use fatbin::kernel::{self, Kernel, Kind};
 use fatbin::scan::{Container, Format};
-use fatbin::{TargetId, choice, spirv};
+use fatbin::{Data, TargetId, choice, spirv};
 use fatcc_driver::{Error, Result};
 use serde_json::{Value, json};
 
-use super::{demangled, each_container, gpu, is_wanted, print_table, printable};
-use crate::report::size;
-
-const BAR_WIDTH: u64 = 20;
+use super::{
+    demangled, disassembly, each_container, fitted, gpu, is_named, is_wanted, print_table,
+    printable,
+};
+use crate::terminal::{bar, size};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +25,9 @@ pub struct Args {
     /// List each kernel, with its registers, spills, memory and occupancy
     #[arg(long)]
     kernels: bool,
+    /// Show the kernels' instructions
+    #[arg(long, short)]
+    disassemble: bool,
     /// Put the kernels with the most of this first; for occupancy, the least
     #[arg(long, value_enum, value_name = "COLUMN")]
     sort: Option<Column>,
@@ -62,6 +66,8 @@ struct Summary {
     formats: BTreeSet<String>,
     targets: BTreeMap<(String, Kind), Target>,
     module: Option<spirv::Module>,
+    /// Code with chosen kernels: its target, where those start in the target's list, and how many they are.
+    to_disassemble: Vec<((String, Kind), usize, usize, Data)>,
     /// For each answer to `--gpu`, the bundles that give it.
     answers: BTreeMap<std::result::Result<String, String>, Vec<String>>,
 }
@@ -71,11 +77,18 @@ struct Target {
     bundles: usize,
     bytes: u64,
     kernel_count: usize,
-    kernels: Vec<Kernel>,
+    kernels: Vec<Listed>,
+}
+
+struct Listed {
+    kernel: Kernel,
+
+    instructions: Option<Vec<String>>,
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    args.kernels |= args.sort.is_some() || args.filter.is_some() || args.spilling;
+    args.kernels |=
+        args.sort.is_some() || args.filter.is_some() || args.spilling || args.disassemble;
     let summaries =
         args.files.iter().map(|path| Summary::of(path, &args)).collect::<Result<Vec<_>>>()?;
     let mut out = BufWriter::new(std::io::stdout().lock());
@@ -104,10 +117,21 @@ impl Summary {
     fn of(path: &Path, args: &Args) -> Result<Self> {
         let mut summary = Self::default();
         each_container(path, |number, container| summary.add(number, &container, args))?;
+        for (key, first, count, code) in std::mem::take(&mut summary.to_disassemble) {
+            let listed = &mut summary.targets.entry(key).or_default().kernels[first..first + count];
+            let all = disassembly::instructions(
+                &code,
+                &Vec::from_iter(listed.iter().map(|listed| &listed.kernel)),
+            )?;
+            listed
+                .iter_mut()
+                .zip(all)
+                .for_each(|(listed, lines)| listed.instructions = Some(lines));
+        }
         for target in summary.targets.values_mut() {
-            target
-                .kernels
-                .sort_by_cached_key(|kernel| (rank(kernel, args.sort), demangled(&kernel.name)));
+            target.kernels.sort_by_cached_key(|Listed { kernel, .. }| {
+                (rank(kernel, args.sort), demangled(&kernel.name))
+            });
         }
         Ok(summary)
     }
@@ -125,13 +149,21 @@ impl Summary {
             container.device_entries().filter(|entry| is_wanted(&args.target, &entry.target_name()))
         {
             let kind = Kind::of(&entry.data);
-            let target = self.targets.entry((printable(&entry.target_name()), kind)).or_default();
+            let key = (printable(&entry.target_name()), kind);
+            let target = self.targets.entry(key.clone()).or_default();
             target.bundles += 1;
             target.bytes += entry.data.len();
             target.kernel_count += kernel::count(&entry.data)?;
             if args.kernels {
-                target.kernels.extend(
+                let (first, shown) = (
+                    target.kernels.len(),
                     kernel::list(&entry.data)?.into_iter().filter(|kernel| is_shown(kernel, args)),
+                );
+                target.kernels.extend(shown.map(|kernel| Listed { kernel, instructions: None }));
+                let count = target.kernels.len() - first;
+                self.to_disassemble.extend(
+                    (args.disassemble && count > 0)
+                        .then(|| (key, first, count, entry.data.clone())),
                 );
             }
             if kind == Kind::SpirV && container.format == Format::Bare {
@@ -182,14 +214,13 @@ impl Summary {
         let mut rows =
             vec![["Target", "Code", "Bundles", "Kernels", "Size", ""].map(String::from).to_vec()];
         rows.extend(self.targets.iter().map(|((name, kind), target)| {
-            let bar = "█".repeat((target.bytes * BAR_WIDTH).div_ceil(largest) as usize);
             vec![
                 name.clone(),
                 kind.names().0.into(),
                 target.bundles.to_string(),
                 target.kernel_count.to_string(),
                 size(target.bytes),
-                bar,
+                bar(target.bytes as f64, largest as f64),
             ]
         }));
         print_table(out, &rows)?;
@@ -231,8 +262,8 @@ impl Summary {
             .iter()
             .flat_map(|((name, _), target)| target.kernels.iter().map(move |kernel| (name, kernel)))
             .collect();
-        kernels.sort_by_key(|(_, kernel)| rank(kernel, args.sort));
-        let rows = kernels.into_iter().map(|(target, kernel)| {
+        kernels.sort_by_key(|(_, listed)| rank(&listed.kernel, args.sort));
+        let rows = kernels.iter().map(|&(target, Listed { kernel, .. })| {
             let numbers = [
                 kernel.size,
                 kernel.vgprs,
@@ -250,13 +281,20 @@ impl Summary {
         print_table(
             out,
             &[titles.map(String::from).to_vec()].into_iter().chain(rows).collect::<Vec<_>>(),
-        )
+        )?;
+        for (target, Listed { kernel, instructions }) in kernels {
+            let Some(instructions) = instructions else { continue };
+            writeln!(out, "\n{target}: {}", fitted(&demangled(&kernel.name), target.len() + 2))?;
+            instructions.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+        }
+        Ok(())
     }
 
     fn json(&self, path: &Path, args: &Args) -> Value {
-        let kernel = |kernel: &Kernel| {
+        let kernel = |Listed { kernel, instructions }: &Listed| {
             let mut value = json!(kernel);
             value["demangled"] = demangled(&kernel.name).into();
+            instructions.iter().for_each(|lines| value["instructions"] = json!(lines));
             value
         };
         let targets = self.targets.iter().map(|((name, kind), target)| json!({
@@ -305,9 +343,7 @@ fn spills(kernel: &Kernel) -> u64 {
 }
 
 fn is_shown(kernel: &Kernel, args: &Args) -> bool {
-    let is_named =
-        |text: &String| kernel.name.contains(text) || demangled(&kernel.name).contains(text);
-    (!args.spilling || spills(kernel) > 0) && args.filter.as_ref().is_none_or(is_named)
+    (!args.spilling || spills(kernel) > 0) && is_named(&kernel.name, args.filter.as_ref())
 }
 
 fn rank(kernel: &Kernel, column: Option<Column>) -> Reverse<Option<u64>> {

@@ -2,12 +2,12 @@
 
 pub mod bundler;
 pub mod diff;
+mod disassembly;
 pub mod extract;
 pub mod inspect;
 pub mod roc_obj;
 pub mod thin;
 
-use std::io::Write;
 use std::path::Path;
 
 use fatbin::scan::{self, Container};
@@ -15,6 +15,8 @@ use fatbin::{Data, Processor, TargetId};
 use fatcc_driver::{Error, Result};
 use fatcc_engine::write_output;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::terminal::{demangled, fitted, print_table, printable};
 
 /// Work on fewer bytes than this is over before a bar could be read.
 const WORTH_A_BAR: u64 = 16 << 20;
@@ -76,35 +78,7 @@ fn is_wanted(wanted: &[TargetId], name: &str) -> bool {
         || name.parse().is_ok_and(|target| wanted.iter().any(|wanted| wanted.covers(&target)))
 }
 
-fn demangled(name: &str) -> String {
-    let name = &*fatbin::kernel::without_unit_id(name);
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    printable(&symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into()))
-}
-
-/// Names come from the file, and must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "?")
-}
-
-/// Prints rows in columns. The first and the last are text, and the others are numbers.
-fn print_table(out: &mut impl Write, rows: &[Vec<String>]) -> std::io::Result<()> {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    for row in rows {
-        let cell = |(column, (text, &width)): (usize, (&String, &usize))| match column {
-            _ if column + 1 == widths.len() => text.clone(),
-            0 => format!("{text:width$}"),
-            _ => format!("{text:>width$}"),
-        };
-        let cells: Vec<String> = row.iter().zip(&widths).enumerate().map(cell).collect();
-        writeln!(out, "  {}", cells.join("  ").trim_end())?;
-    }
-    Ok(())
+/// Whether a kernel's name, mangled or not, holds the text of `--filter`.
+fn is_named(name: &str, filter: Option<&String>) -> bool {
+    filter.is_none_or(|text| name.contains(text) || demangled(name).contains(text))
 }

@@ -9,7 +9,7 @@ use fatcc_driver::{Error, Result};
 use fatcc_engine::write_output;
 
 use super::{gpu, progress};
-use crate::report::size;
+use crate::terminal::size;
 
 #[derive(clap::Args)]
 pub struct Args {

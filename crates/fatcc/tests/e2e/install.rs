@@ -29,3 +29,19 @@ fn no_file_of_anothers_is_overwritten() {
     p.fatcc("install own").ok();
     p.write("own/share/man/man1/fatcc.1", "edited").fatcc("install own").fails(&["fatcc.1"]);
 }
+
+#[test]
+fn uninstall_removes_only_what_was_installed_and_is_unchanged() {
+    let p = Project::new();
+    p.write("prefix/lib/cmake/theirs.cmake", "").fatcc("install prefix").ok();
+    p.write("prefix/share/man/man1/fatcc.1", "edited");
+    p.run("prefix/bin/fatcc uninstall").says(&["Kept", "fatcc.1"]);
+    assert_eq!(
+        files_under(&p.path("prefix")),
+        ["lib/cmake/theirs.cmake", "share/man/man1/fatcc.1"]
+            .map(|name| p.path("prefix").join(name))
+    );
+    assert!(!p.has("prefix/libexec/fatcc"));
+    p.fatcc("uninstall prefix").fails(&["not installed in prefix"]);
+    p.fatcc("uninstall").fails(&["cargo uninstall"]);
+}

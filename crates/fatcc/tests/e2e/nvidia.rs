@@ -24,6 +24,7 @@ fn project() -> Project {
     for (name, target) in [
         ("bin/nvcc", "bin/nvcc"),
         ("bin/nvlink", "bin/nvlink"),
+        ("bin/nvdisasm", "bin/nvdisasm"),
         ("bin/ptxas", "bin/ptxas"),
         ("bin/fatbinary", "bin/fatbinary"),
         ("nvvm", "nvvm"),
@@ -234,4 +235,14 @@ fn nvccs_options_are_translated_or_refused() {
     fatcc("-ccbin g++ -c")
         .env("HIP_PLATFORM", "nvidia")
         .fails(&["nvcc's option -ccbin", "FATCC_CLANG"]);
+}
+
+#[test]
+#[ignore = "needs the CUDA toolkit"]
+fn cubins_are_disassembled() {
+    let p = project();
+    p.write("k.cu", "__global__ void first(int *p) { *p = 0x1234; } __global__ void second() {}");
+    with_cuda(&p, p.fatcc("--offload-arch=sm_80 -c k.cu")).ok();
+    let run = with_cuda(&p, p.fatcc("inspect k.o --disassemble --filter first")).ok();
+    assert_eq!(run.says(&["sm_80: first(int*)", "0x1234"]).stdout.matches("EXIT").count(), 1);
 }

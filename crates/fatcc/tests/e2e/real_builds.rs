@@ -76,3 +76,16 @@ fn from_cmake() {
     p.run(&format!("ccache {FATCC} {} {remarks}", clang.display()));
     assert_eq!(targets_of(&p.read("k.o")), ["gfx1030", "gfx906"]);
 }
+
+#[test]
+fn from_meson() {
+    let p = Project::new();
+    p.write("meson.build", "project('p', 'cpp')\nstatic_library('saxpy', 'saxpy.cpp', cpp_args: '--offload-arch=gfx90a')\n").write("saxpy.cpp", SAXPY);
+    p.command("meson").args("setup --buildtype=release build").env("CXX", FATCC).ok();
+    p.command("meson")
+        .args("compile -C build")
+        .env("FATCC_EXPLAIN", "1")
+        .ok()
+        .says(&["saxpy.cpp: miss"]);
+    p.fatcc("inspect build/libsaxpy.a --gpu gfx90a").ok();
+}

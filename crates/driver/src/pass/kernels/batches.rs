@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Mutex;
 use std::thread::{Builder, Scope};
+use std::time::Duration;
 
 use fatbin::pieces::{Batch, Piece};
-use fatcc_engine::{Lane, Turn, locked, side_by_side};
+use fatcc_engine::{Lane, Share, Turn, locked, side_by_side};
 use fatcc_ir::Kernel;
 
 use super::generator::Generator;
@@ -15,8 +16,12 @@ use super::generator::Generator;
 const SMALLEST_BATCH: usize = 8_000;
 /// After this many, a job looks again whether a slot has come free.
 const LARGEST_BATCH: usize = 400_000;
+/// From this time on, a report may name a kernel.
+const SLOW_KERNEL: Duration = Duration::from_millis(100);
 
-type Pieces<'k> = HashMap<&'k [u8], Piece>;
+/// With the CPU time that it has taken. That of a batch is shared out by the kernels' weights.
+pub(super) type Timed<T> = (T, Duration);
+type Made<'k> = (Option<Timed<Vec<u8>>>, HashMap<&'k [u8], Timed<Piece>>);
 
 struct Queue<'a, 'k> {
     generator: &'a Generator<'a>,
@@ -31,7 +36,9 @@ struct State<'a, 'k> {
     /// The owners of functions last, and the heaviest of each kind.
     missing: Vec<&'k Kernel>,
     lanes: usize,
-    made: (Option<Vec<u8>>, Pieces<'k>),
+    made: Made<'k>,
+    /// The CPU time of all batches.
+    cpu: Duration,
     failure: Option<io::Error>,
 }
 
@@ -41,8 +48,9 @@ pub(super) fn generate<'k>(
     generator: &Generator,
     base: Option<&Vec<&'k Kernel>>,
     mut missing: Vec<&'k Kernel>,
-) -> io::Result<(Option<Vec<u8>>, Pieces<'k>)> {
+) -> io::Result<Made<'k>> {
     missing.sort_by_key(|kernel| (kernel.is_owner(), kernel.weight));
+    let worth = lane.worth();
     let queue = Queue {
         generator,
         turn: lane.turn,
@@ -63,7 +71,8 @@ pub(super) fn generate<'k>(
             lane.release_slot();
         });
     }
-    let State { made, failure, .. } = std::mem::take(&mut *locked(&queue.state));
+    let State { made, cpu, failure, .. } = std::mem::take(&mut *locked(&queue.state));
+    lane.add_worth((worth + cpu).saturating_sub(lane.worth()));
     failure.map_or(Ok(made), Err)
 }
 
@@ -120,15 +129,28 @@ impl<'k> Queue<'_, 'k> {
             let own = kernels.iter().flat_map(|kernel| {
                 kernel.own_functions.iter().map(|&place| kernel.reaches[place].clone())
             });
+            let worth = lane.worth();
             let object =
                 self.generator.object(lane, kernels, own.filter(|_| sets_apart).collect())?;
+            let (cpu, weight) =
+                (lane.worth() - worth, kernels.iter().map(|kernel| kernel.weight).sum::<usize>());
+            let share = |kernel: &Kernel| cpu.mul_f64(kernel.weight as f64 / weight.max(1) as f64);
+            locked(&self.state).cpu += cpu;
+            for kernel in kernels.iter().filter(|kernel| share(kernel) >= SLOW_KERNEL) {
+                let (subject, name) =
+                    (self.generator.subject.into(), String::from_utf8_lossy(&kernel.name).into());
+                lane.executor.journal.add_part(Share { subject, name, cpu: share(kernel) });
+            }
             if is_base {
-                locked(&self.state).made.0 = Some(object);
+                locked(&self.state).made.0 = Some((object, cpu));
                 return Ok(());
             }
             let batch = Batch::parse(&object.into()).map_err(io::Error::other)?;
             let pieces = kernels.iter().map(|kernel| {
-                Ok((&kernel.name[..], batch.piece(kernel, sets_apart).map_err(io::Error::other)?))
+                Ok((
+                    &kernel.name[..],
+                    (batch.piece(kernel, sets_apart).map_err(io::Error::other)?, share(kernel)),
+                ))
             });
             let pieces: Vec<_> = pieces.collect::<io::Result<_>>()?;
             locked(&self.state).made.1.extend(pieces);

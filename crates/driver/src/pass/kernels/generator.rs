@@ -4,10 +4,11 @@
 use std::fs::File;
 use std::io;
 
-use fatcc_engine::{Action, ActionInput, Digest, Lane, Plainly};
+use fatcc_engine::{Action, ActionInput, Digest, JobName, Lane, Plainly};
 use fatcc_ir::{Kernel, PRIVATE_NAME};
 use fatcc_snapshot::{Event, Forker, Order, Selection, Task};
 
+use crate::explanation::KERNEL_BATCH;
 use crate::messages::{without_colour, without_summary};
 use crate::pass::disguise::Disguise;
 
@@ -52,12 +53,14 @@ impl Generator<'_> {
             private_name: self.hides_private.then(|| PRIVATE_NAME.into()),
         };
         let mut fork = self.forker.fork(lane, selection, &task)?;
-        let name = |part: &str| format!("{}: {part} {} kernels", self.subject, kernels.len());
-        fork.wait(|_| name("selection of"))?;
+        let name = |stage| {
+            JobName::new(self.subject, stage).with(format_args!("for {} kernels", kernels.len()))
+        };
+        fork.wait(|_| name("cutting"))?;
 
         let (succeeded, messages) = if let Some(action) = &self.tool.on_worker {
             fork.resume(&Order::Write)?;
-            fork.wait(|_| name("bitcode of"))?;
+            fork.wait(|_| name("cutting"))?;
             drop(fork);
             let bitcode = self.tool.disguise.put_on(fs_err::read(folder.join("bitcode"))?)?;
             let outcome = lane.run(
@@ -73,7 +76,7 @@ impl Generator<'_> {
             (false, Vec::new())
         } else {
             fork.resume(&Order::Finish)?;
-            let Event::Ended(finished) = fork.wait(|_| name("code of"))? else {
+            let Event::Ended(finished) = fork.wait(|_| name(KERNEL_BATCH))? else {
                 return Err(io::Error::other("the tool has not ended"));
             };
             (finished.status.success() && fork.findings.complaints.is_empty(), finished.stderr)

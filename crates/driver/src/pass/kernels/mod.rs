@@ -10,13 +10,15 @@ use std::path::Path;
 
 use fatbin::Data;
 use fatbin::pieces::{self, Piece};
-use fatcc_engine::{Digest, Entry, Key, Work, decode, encode, statistics};
+use fatcc_engine::{Digest, Entry, Key, Label, Work, decode, encode, statistics};
 use fatcc_ir::{Cut, Kernel};
 use fatcc_snapshot::{Event, Fork, Order};
 use serde_bytes::ByteBuf;
 
+use self::batches::Timed;
 pub(super) use self::generator::{Generator, LLD_OBJECT, Tool};
 use crate::bytes::Word;
+use crate::explanation::topics;
 
 /// With fewer, generating the code takes under half a second.
 const FEWEST_INSTRUCTIONS: usize = 20_000;
@@ -49,7 +51,7 @@ pub(super) fn allows<'a>(mut options: impl Iterator<Item = &'a OsStr>) -> bool {
 }
 
 pub(super) fn explain_one_piece(work: &Work, why: impl std::fmt::Display) {
-    work.lane.executor.journal.explain(&work.action.label, format_args!("in one piece: {why}"));
+    work.lane.executor.journal.note(&work.action.label, topics::ONE_PIECE, why);
 }
 
 /// The object for the module of `fork`, which waits before code generation and writes its bitcode to
@@ -63,8 +65,7 @@ pub(super) fn generate(
 ) -> io::Result<Option<Data>> {
     let (executor, label) = (work.lane.executor, &work.action.label);
     fork.resume(&Order::Describe(FEWEST_INSTRUCTIONS))?;
-    let Event::AtCheckpoint = fork.wait(|_| format!("{}: keys of the kernels", label.subject))?
-    else {
+    let Event::AtCheckpoint = fork.wait(|_| label.job("cutting").with("into keys"))? else {
         return Err(io::Error::other("the tool has not waited"));
     };
     let use_orders = std::mem::take(&mut fork.findings.use_orders);
@@ -129,7 +130,9 @@ fn gather(work: &Work, generator: &Generator, cut: &mut Cut) -> io::Result<(Vec<
 
     let stored_piece =
         |kernel: &Kernel| decode(&stored((!kernel.is_in_base).then(|| kernel.piece_key())?)?).ok();
-    let mut pieces: Vec<Option<Piece>> = cut.kernels.iter().map(stored_piece).collect();
+    let mut pieces: Vec<Option<Timed<Piece>>> = cut.kernels.iter().map(stored_piece).collect();
+    let save = |cpu| work.lane.save(&Label { kind: "kernels", ..work.action.label.clone() }, cpu);
+    pieces.iter().flatten().map(|&(_, cpu)| cpu).reduce(|sum, cpu| sum + cpu).map(save);
     let weights = || cut.kernels.iter().map(|kernel| kernel.weight);
     let explanation = format!(
         "cut into {} kernels, of which {} are stored; the largest is {}% of the code",
@@ -143,9 +146,9 @@ fn gather(work: &Work, generator: &Generator, cut: &mut Cut) -> io::Result<(Vec<
     executor.journal.explain(&work.action.label, format_args!("{explanation}"));
 
     // That a function must not move shows only in its code. A second round then generates it in its place.
-    let last_pinned = |cut: &Cut, pieces: &[Option<Piece>]| {
+    let last_pinned = |cut: &Cut, pieces: &[Option<Timed<Piece>>]| {
         cut.kernels.iter().zip(pieces).rposition(|(kernel, piece)| {
-            !kernel.is_in_base && piece.as_ref().is_some_and(Piece::is_pinned)
+            !kernel.is_in_base && piece.as_ref().is_some_and(|(piece, _)| piece.is_pinned())
         })
     };
     loop {
@@ -158,7 +161,7 @@ fn gather(work: &Work, generator: &Generator, cut: &mut Cut) -> io::Result<(Vec<
         }
         let (in_base, stored_base) = (
             Vec::from_iter(cut.kernels.iter().filter(|kernel| kernel.is_in_base)),
-            stored(cut.base_key()),
+            stored(cut.base_key()).and_then(|bytes| decode::<Timed<ByteBuf>>(&bytes).ok()),
         );
         let mut missing = Vec::from_iter(
             cut.kernels
@@ -173,16 +176,16 @@ fn gather(work: &Work, generator: &Generator, cut: &mut Cut) -> io::Result<(Vec<
             missing.iter().map(|&(kernel, _)| kernel).collect(),
         )?;
         let base = base
-            .inspect(|base| _ = store(cut.base_key(), base))
-            .or(stored_base)
-            .unwrap_or_default();
+            .map(|(object, cpu)| (ByteBuf::from(object), cpu))
+            .inspect(|base| _ = encode(base).and_then(|bytes| store(cut.base_key(), &bytes)));
+        let (base, _) = base.or(stored_base.inspect(|&(_, cpu)| save(cpu))).unwrap_or_default();
         for (kernel, piece) in &mut missing {
             **piece = made.remove(&kernel.name[..]);
             let _ = piece.as_ref().map(|piece| store(kernel.piece_key(), &encode(piece)?));
         }
         if last_pinned(cut, &pieces).is_none() {
             let apart = cut.kernels.iter().zip(pieces).filter(|(kernel, _)| !kernel.is_in_base);
-            return Ok((base, apart.filter_map(|(_, piece)| piece).collect()));
+            return Ok((base.into_vec(), apart.filter_map(|(_, piece)| Some(piece?.0)).collect()));
         }
     }
 }

@@ -50,7 +50,7 @@ impl Cmd {
     }
 
     pub fn explained(self) -> Self {
-        self.env("FATCC_EXPLAIN", "1")
+        self.env("FATCC_EXPLAIN", "2")
     }
 
     pub fn spawn(&mut self) -> Child {

@@ -1,4 +1,6 @@
-//! `fatcc install`
+//! `fatcc install` and `fatcc uninstall`
+
+mod manual;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -6,8 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use clap_complete::Shell;
-use fatcc_driver::{Error, Result};
+use fatcc_driver::{Error, Result, Settings};
 use fatcc_engine::{Digest, Key, write_output};
 
 const STAND_IN_FOLDER: &str = "libexec/fatcc";
@@ -26,21 +27,23 @@ const STAND_INS: [&str; 12] = [
     "cl_offline_compiler.sh",
 ];
 const CMAKE_FILES: [(&str, &str); 8] = [
-    ("hip/FindHIP.cmake", include_str!("../../../cmake/hip/FindHIP.cmake")),
-    ("hip/add-targets.cmake", include_str!("../../../cmake/hip/add-targets.cmake")),
-    ("hip/keep-debug.cmake", include_str!("../../../cmake/hip/keep-debug.cmake")),
-    ("hip/ask-fatcc.cmake", include_str!("../../../cmake/hip/ask-fatcc.cmake")),
-    ("hip/hip-config.cmake", include_str!("../../../cmake/hip/hip-config.cmake")),
+    ("hip/FindHIP.cmake", include_str!("../../../../cmake/hip/FindHIP.cmake")),
+    ("hip/add-targets.cmake", include_str!("../../../../cmake/hip/add-targets.cmake")),
+    ("hip/keep-debug.cmake", include_str!("../../../../cmake/hip/keep-debug.cmake")),
+    ("hip/ask-fatcc.cmake", include_str!("../../../../cmake/hip/ask-fatcc.cmake")),
+    ("hip/hip-config.cmake", include_str!("../../../../cmake/hip/hip-config.cmake")),
     ("hip/hip-config-version.cmake", VERSION_FILE),
     (
         "hip-lang/hip-lang-config.cmake",
-        include_str!("../../../cmake/hip-lang/hip-lang-config.cmake"),
+        include_str!("../../../../cmake/hip-lang/hip-lang-config.cmake"),
     ),
     ("hip-lang/hip-lang-config-version.cmake", VERSION_FILE),
 ];
-const VERSION_FILE: &str = include_str!("../../../cmake/hip/hip-config-version.cmake");
+const VERSION_FILE: &str = include_str!("../../../../cmake/hip/hip-config-version.cmake");
 /// A line for each file that was installed: its digest, a space and its path.
 const MANIFEST: &str = "share/fatcc/installed";
+/// In a prefix that a package manager owns: the command that removes it.
+const REMOVED_BY: &str = "share/fatcc/removed-by";
 
 enum Item {
     File(Vec<u8>),
@@ -115,29 +118,18 @@ pub fn link_into(prefix: &Path) -> Result<()> {
     lay_out(prefix, &essentials(Item::Link(std::env::current_exe()?)))
 }
 
-pub fn run(prefix: &Path, mut command: clap::Command) -> Result<()> {
+pub fn run(prefix: &Path, command: &clap::Command) -> Result<()> {
     let mut tree = essentials(Item::Program(fs_err::read(std::env::current_exe()?)?));
     let has_hiprtc = add_hiprtc(&mut tree)?;
     tree.insert(
         "share/doc/fatcc/LICENSE".into(),
-        Item::File(include_str!("../../../LICENSE").into()),
+        Item::File(include_str!("../../../../LICENSE").into()),
     );
-    for (shell, path) in [
-        (Shell::Bash, "bash-completion/completions/fatcc"),
-        (Shell::Zsh, "zsh/site-functions/_fatcc"),
-        (Shell::Fish, "fish/vendor_completions.d/fatcc.fish"),
-    ] {
-        let mut text = Vec::new();
-        clap_complete::generate(shell, &mut command, "fatcc", &mut text);
-        tree.insert(format!("share/{path}"), Item::File(text));
-    }
-    let subcommands =
-        command.get_subcommands().filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
-    for page in subcommands.chain([&command]).cloned().map(clap_mangen::Man::new) {
-        let mut text = Vec::new();
-        page.render(&mut text)?;
-        tree.insert(format!("share/man/man1/{}", page.get_filename()), Item::File(text));
-    }
+    tree.extend(
+        manual::files(command)?
+            .into_iter()
+            .map(|(path, text)| (format!("share/{path}"), Item::File(text))),
+    );
     lay_out(prefix, &tree)?;
     let stand_ins = prefix.join(STAND_IN_FOLDER);
     let mut out = std::io::stdout();
@@ -173,7 +165,7 @@ fn add_hiprtc(tree: &mut Tree) -> Result<bool> {
         ("lib/pkgconfig/hiprtc.pc", &*description),
         (
             "lib/cmake/hiprtc/hiprtc-config.cmake",
-            include_str!("../../../cmake/hiprtc/hiprtc-config.cmake"),
+            include_str!("../../../../cmake/hiprtc/hiprtc-config.cmake"),
         ),
         ("lib/cmake/hiprtc/hiprtc-config-version.cmake", VERSION_FILE),
     ];
@@ -181,18 +173,72 @@ fn add_hiprtc(tree: &mut Tree) -> Result<bool> {
     Ok(true)
 }
 
+/// Removes what was installed under `prefix` and has not been changed since.
+pub fn uninstall(prefix: Option<PathBuf>, settings: &Settings) -> Result<()> {
+    let prefix = prefix.or(own_prefix()?).ok_or_else(|| {
+        Error::user(
+            "this fatcc is not part of an installed prefix",
+            "name the prefix; after `cargo install`, run `cargo uninstall fatcc`",
+        )
+    })?;
+    if let Ok(command) = std::fs::read_to_string(prefix.join(REMOVED_BY)) {
+        return Err(Error::user(
+            format!("{} belongs to a package", prefix.display()),
+            format!("run `{}`", command.trim()),
+        ));
+    }
+    let (installed, mut out) = (manifest(&prefix), std::io::stdout());
+    if installed.is_empty() {
+        return Err(Error::user(
+            format!("fatcc is not installed in {}", prefix.display()),
+            "name the prefix that `fatcc install` was given",
+        ));
+    }
+    for (name, digest) in &installed {
+        match digest_at(&prefix, name) {
+            Some(found) if found != *digest => {
+                writeln!(out, "Kept {}, which has been changed", prefix.join(name).display())?
+            }
+            Some(_) => fs_err::remove_file(prefix.join(name))?,
+            None => {}
+        }
+    }
+    fs_err::remove_file(prefix.join(MANIFEST))?;
+    // The prefix's own top folders stay: `bin` may be on PATH only for as long as it exists.
+    for name in installed.keys().map(String::as_str).chain([MANIFEST]) {
+        let folders = Path::new(name)
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.components().count() > 1);
+        folders.for_each(|folder| _ = std::fs::remove_dir(prefix.join(folder)));
+    }
+    writeln!(out, "Removed fatcc from {}", prefix.display())?;
+    let mut caches = settings.cache_folder.iter().filter(|folder| folder.exists());
+    Ok(caches.try_for_each(|folder| {
+        writeln!(out, "Its cache is still in {}, which you can delete", folder.display())
+    })?)
+}
+
+/// The digest of each file that was installed, by its path in the prefix.
+fn manifest(prefix: &Path) -> BTreeMap<String, String> {
+    let is_inside = |name: &str| {
+        Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))
+    };
+    let text = std::fs::read_to_string(prefix.join(MANIFEST)).unwrap_or_default();
+    let lines =
+        text.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| is_inside(name));
+    lines.map(|(digest, name)| (name.into(), digest.into())).collect()
+}
+
+fn digest_at(prefix: &Path, name: &str) -> Option<String> {
+    Item::at(&prefix.join(name)).map(|item| item.digest())
+}
+
 /// Checks every place first, so that a refusal changes nothing.
 fn lay_out(prefix: &Path, tree: &Tree) -> Result<()> {
-    let manifest = std::fs::read_to_string(prefix.join(MANIFEST)).unwrap_or_default();
-    let earlier: BTreeMap<&str, &str> = manifest
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(digest, name)| (name, digest))
-        .collect();
-    let present = |name: &str| Item::at(&prefix.join(name)).map(|item| item.digest());
-    let is_from_earlier = |name: &str| {
-        present(name).is_some_and(|digest| earlier.get(name) == Some(&digest.as_str()))
-    };
+    let (earlier, present) = (manifest(prefix), |name: &str| digest_at(prefix, name));
+    let is_from_earlier =
+        |name: &str| present(name).is_some_and(|digest| earlier.get(name) == Some(&digest));
     let is_in_the_way = |name: &str, item: &Item| {
         present(name).is_some_and(|digest| digest != item.digest()) && !is_from_earlier(name)
     };
@@ -213,13 +259,7 @@ fn lay_out(prefix: &Path, tree: &Tree) -> Result<()> {
     for (name, item) in tree.iter().filter(|(name, item)| present(name) != Some(item.digest())) {
         item.write(&prefix.join(name))?;
     }
-    let is_inside = |name: &str| {
-        Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))
-    };
-    for name in earlier
-        .keys()
-        .filter(|name| !tree.contains_key(**name) && is_inside(name) && is_from_earlier(name))
-    {
+    for name in earlier.keys().filter(|name| !tree.contains_key(*name) && is_from_earlier(name)) {
         fs_err::remove_file(prefix.join(name))?;
     }
     let lines: String =
