@@ -9,7 +9,8 @@ use crate::report::Report;
 use crate::today::{Build, SOURCES, check_out};
 
 /// The columns of two `fattn-mma` files.
-const HEAVY: [u32; 2] = [4, 8];
+const HEAVY: [(u32, &str); 2] =
+    [(4, "`fattn-mma` for 4 and 4 columns, clean"), (8, "`fattn-mma` for 8 and 8 columns, clean")];
 /// A file with a large module.
 const LARGE: &str = "mmvq";
 /// A comment at the start of its kernel, and a statement that changes one of the kernel's instances.
@@ -19,7 +20,7 @@ const EDIT: [&str; 2] = [
 ];
 
 pub fn kernels(place: &Place, report: &mut Report) {
-    for columns in HEAVY {
+    for (columns, work) in HEAVY {
         let (checkout, file) = (
             format!("for-{columns}"),
             format!("template-instances/fattn-mma-f16-instance-ncols1_{columns}-ncols2_{columns}"),
@@ -27,11 +28,7 @@ pub fn kernels(place: &Place, report: &mut Report) {
         check_out(place, &checkout);
         place.empty_cache();
         let build = Build::new(place, &checkout, "build", &[&file], "1100", "");
-        report.row(
-            &format!("`fattn-mma` for {columns} and {columns} columns, clean"),
-            "hipcc",
-            build.both(),
-        );
+        report.row(work, "hipcc", build.both());
         let header = format!("{checkout}/{SOURCES}/fattn-mma-f16.cuh");
         let text = String::from_utf8(place.read(&header)).unwrap();
         assert!(text.contains(EDIT[0]));

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use fatcc_engine::{Digest, Printed, Stamp, statistics};
 use fatcc_snapshot::{Access, Fork, NoFork, Task};
@@ -88,7 +89,7 @@ pub(crate) fn fork<'a>(
         if is_loner {
             return Err(NoFork::Refused("its options are new, as were the last sources'".into()));
         }
-        let mut chooser = Chooser { pass: &pass, cuts: &cuts, obstacle: None };
+        let mut chooser = Chooser { pass: &pass, cuts: &cuts, obstacle: None, resident_cost: None };
         match chooser.fork(original, wanted, new_task) {
             Ok((fork, prefix)) => {
                 let used = Some(LevelRecipe::new(&pass, &cuts[prefix.used], None).action().key());
@@ -185,6 +186,8 @@ struct Chooser<'a> {
     cuts: &'a [Cut],
     /// Why a deeper snapshot is not used.
     obstacle: Option<String>,
+    /// What reading had taken for the snapshot that was there already.
+    resident_cost: Option<Duration>,
 }
 
 impl Chooser<'_> {
@@ -237,7 +240,15 @@ impl Chooser<'_> {
             .chain([&prefix.level])
             .filter(|level| level.inputs.is_err())
             .for_each(|level| registry.end(level.snapshot()));
-        forked.inspect(|_| self.explain(prefix.used)).map(|fork| (fork, prefix))
+        let fork = forked?;
+        self.explain(prefix.used);
+        self.resident_cost
+            .into_iter()
+            .for_each(|cost| original.lane.save(&pass.stand_in_action.label, cost));
+        original.lane.add_worth(
+            prefix.level.facts.cost.saturating_sub(self.resident_cost.unwrap_or_default()),
+        );
+        Ok((fork, prefix))
     }
 
     fn explain(&self, used: usize) {
@@ -262,9 +273,10 @@ impl Chooser<'_> {
             (0..limit).rev().find_map(|depth| self.fitting(depth, recipe(depth).resident()?))
         {
             pass.lane.executor.journal.count(statistics::HITS, pass.stand_in_action.label.kind);
-            pass.lane.save(&pass.stand_in_action.label, prefix.level.facts.cost);
+            self.resident_cost = Some(prefix.level.facts.cost);
             return Ok(prefix);
         }
+        self.resident_cost = None;
         let level = recipe(0).resident_or_made()?;
         self.fitting(0, level)
             .ok_or_else(|| NoFork::Refused(self.obstacle.take().unwrap_or_default()))

@@ -41,6 +41,8 @@ struct Joiner<'a> {
     code_sections: HashMap<Vec<u8>, usize>,
     /// The base's rows, and then new ones. Their sections are positions in `sections`.
     symbols: Vec<(Vec<u8>, Symbol)>,
+    /// The rows of the functions that pieces have brought.
+    from_pieces: HashMap<Vec<u8>, usize>,
     /// Rows in LLVM's order, some of them more than once.
     order: Vec<usize>,
     metadata: Vec<Vec<u8>>,
@@ -131,6 +133,7 @@ impl<'a> Joiner<'a> {
             ],
             code_sections: HashMap::from([(b".text".to_vec(), TEXT)]),
             symbols: rows.iter().map(unplaced).collect(),
+            from_pieces: HashMap::new(),
             order: (0..files).collect(),
             metadata: Vec::new(),
             frames: Vec::new(),
@@ -149,8 +152,9 @@ impl<'a> Joiner<'a> {
         }
         let mut called = HashSet::new();
         for relocation in piece.relocations() {
-            let in_base = || self.base.rows_by_name.get(reaches.get(relocation.target)?).copied();
-            let row = own.get(&relocation.target).map(|rows| rows[0]).or_else(in_base);
+            let known =
+                |name| self.from_pieces.get(name).or(self.base.rows_by_name.get(name)).copied();
+            let row = reaches.get(relocation.target).and_then(known);
             called.insert(relocation.target);
             relocation.target =
                 row.ok_or(Error::Unsupported("it refers to a symbol that nothing defines".into()))?;
@@ -174,6 +178,11 @@ impl<'a> Joiner<'a> {
     /// Returns their rows.
     fn add_symbols(&mut self, name: &[u8], symbols: &[OwnSymbol]) -> Result<Vec<usize>> {
         let first = self.symbols.len();
+        if self.from_pieces.insert(name.into(), first).is_some()
+            || self.base.rows_by_name.contains_key(name)
+        {
+            return unsupported("a function has been generated twice");
+        }
         for own in symbols {
             let (&raw, _) = pod::from_bytes(&own.row).map_err(|()| damaged())?;
             self.symbols.push(([name, &own.ending].concat(), Symbol { raw, section: None }));

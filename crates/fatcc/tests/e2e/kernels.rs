@@ -57,7 +57,7 @@ fn each_driver_joins_clangs_object_and_generates_only_what_has_changed() {
 
 #[test]
 #[ignore = "needs clang 21 to 23"]
-fn a_kernel_takes_along_the_functions_that_it_alone_calls() {
+fn a_kernel_takes_along_the_functions_that_it_is_the_first_to_call() {
     let owners = |body: &str| {
         format!(
         "static __device__ __attribute__((noinline)) int common(int x) {{ return x * x + 3; }}
@@ -65,7 +65,7 @@ fn a_kernel_takes_along_the_functions_that_it_alone_calls() {
         template <int N> static __device__ __attribute__((noinline)) void inner(int *p) {{ {body} }}
         template <int N> static __device__ __attribute__((noinline)) void outer(int *p) {{ inner<N>(p); work<N>(); *p = common(N == EDITED); }}
         template <int N> __global__ void owner(int *p) {{ outer<N>(p); work<N>(); }}
-        template __global__ void owner<1>(int *); __global__ void between(int *p) {{ *p = 1; }}
+        template __global__ void owner<1>(int *); __global__ void between(int *p) {{ inner<1>(p); }}
         template __global__ void owner<2>(int *); template __global__ void owner<3>(int *);"
     )
     };

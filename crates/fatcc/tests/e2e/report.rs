@@ -36,7 +36,7 @@ fn a_miss_names_what_differed_in_one_line() {
     explain("-DSIZE=2 --offload-arch=gfx90a").says(&["miss: not seen before (gfx90a)"]);
     p.write("gpu.h", p.text("gpu.h") + "int more;\n");
     explain("-DSIZE=2").says(&["miss: gpu.h changed"]);
-    explain("-gsplit-dwarf -g").says(&["k.hip: left to clang: the option -gsplit-dwarf"]);
+    explain("-gsplit-dwarf -g").says(&["k.hip: left to clang: the option -split-dwarf"]);
     p.write("k.hip", kernel("", "__TIME__[7]"));
     explain("").says(&["not stored: "]);
 
@@ -87,7 +87,7 @@ fn the_last_build_has_its_time_its_savings_and_its_reasons() {
         "█",
         "Critical path",
         "Left to clang",
-        "the option -gsplit-dwarf",
+        "the option -split-dwarf",
         "% of this build",
     ]);
 

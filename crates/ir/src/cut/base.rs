@@ -1,22 +1,11 @@
 //! Chooses the kernels of the *base*: the module with all of its variables, and with only those
-//! kernels that it takes to place the functions that several kernels call.
+//! kernels that it takes to place the functions that no piece can take along.
 
 use super::{Cut, Kernel, Key};
 
-/// A kernel with functions of its own is a batch by itself, which does not pay below this weight.
-const LIGHTEST_OWNER: usize = 8_000;
-
 impl Cut {
     pub(super) fn choose_base(&mut self) {
-        let shared = self.kernels.iter().rposition(|kernel| kernel.brings_shared_function);
-        let owners = || {
-            self.kernels[shared.map_or(0, |last| last + 1)..]
-                .iter()
-                .filter(|kernel| kernel.is_owner())
-        };
-        let are_light =
-            owners().map(|kernel| kernel.weight).sum::<usize>() < owners().count() * LIGHTEST_OWNER;
-        if let Some(last) = if are_light { Some(self.kernels.len() - 1) } else { shared } {
+        if let Some(last) = self.kernels.iter().rposition(|kernel| kernel.needs_base) {
             self.widen_base(last);
         }
         // From release 22 on, LLVM pads the end of `.text` only if there is code in it.
@@ -32,7 +21,7 @@ impl Cut {
         // A function's padding depends on where the code before it in its section ends.
         let mut is_before_function = false;
         for kernel in self.kernels[..=last].iter_mut().rev() {
-            let brings_function = kernel.brings_shared_function || kernel.is_owner();
+            let brings_function = kernel.needs_base || kernel.is_owner();
             let ends_before = !kernel.has_comdat && std::mem::take(&mut is_before_function);
             kernel.is_in_base |= brings_function || ends_before;
             is_before_function |= brings_function;

@@ -19,6 +19,11 @@ use crate::Result;
 /// To find a variable without a symbol in an object, give it this name and its position.
 pub const PRIVATE_NAME: &str = "fatcc.";
 
+/// A kernel with functions of its own is a batch by itself, which does not pay below this weight.
+const LIGHTEST_OWNER: usize = 8_000;
+/// A function that more kernels call is a library's, such as `printf`. Those tend to have aligned loops.
+const MOST_CALLERS: usize = 4;
+
 type Key = [u8; 32];
 
 #[derive(Debug)]
@@ -43,11 +48,11 @@ pub struct Kernel {
     pub weight: usize,
     /// The symbols of itself and all that it reaches, in an order that the key settles.
     pub reaches: Vec<Vec<u8>>,
-    /// The places in `reaches` of the functions that no other kernel reaches, and that have no comdat.
+    /// The places in `reaches` of the functions that it is the first to reach.
     pub own_functions: Vec<usize>,
     pub is_in_base: bool,
-    /// Whether it is the first to reach a function that is not its own, or is no kernel.
-    brings_shared_function: bool,
+    /// Whether it is no kernel, or its own functions are for the base to generate.
+    needs_base: bool,
     /// With one, its code has a section to itself.
     has_comdat: bool,
 }
@@ -63,29 +68,26 @@ pub fn cut(bitcode: &[u8], use_orders: &[u128]) -> Result<Cut> {
     let closures = Vec::from_iter(roots.map(|root| closure(&summaries, root, &surroundings)));
     let mut reached_by = vec![0usize; summaries.len()];
     closures.iter().flat_map(|(_, reached)| reached).for_each(|&number| reached_by[number] += 1);
-    let is_own = |number: usize| {
-        let global = &tables.globals[number];
-        global.is_callee() && !global.has_comdat && reached_by[number] == 1
-    };
 
     let (mut kernels, mut callers) = (Vec::new(), shape::Callers::default());
     for (key, reached) in closures {
-        let (root, new_functions) =
+        let (root, own_functions) =
             (&tables.globals[reached[0]], callers.add(&tables, &summaries, &reached)?);
-        let own_functions =
-            Vec::from_iter((0..reached.len()).filter(|&place| is_own(reached[place])));
+        let own = || own_functions.iter().map(|&place| reached[place]);
+        let weight = own().chain([reached[0]]).map(|number| summaries[number].weight).sum();
+        let is_for_base = |number: usize| {
+            tables.globals[number].has_comdat
+                || reached_by[number] > MOST_CALLERS
+                || weight < LIGHTEST_OWNER
+        };
         let reaches: Vec<_> = reached.iter().map(|&number| tables.symbol_name(number)).collect();
         kernels.push(Kernel {
             name: reaches[0].clone(),
             key,
-            weight: [0]
-                .iter()
-                .chain(&own_functions)
-                .map(|&place| summaries[reached[place]].weight)
-                .sum(),
+            weight,
             reaches,
             is_in_base: false,
-            brings_shared_function: new_functions > own_functions.len() || !root.is_kernel(),
+            needs_base: own().any(is_for_base) || !root.is_kernel(),
             has_comdat: root.has_comdat,
             own_functions,
         });

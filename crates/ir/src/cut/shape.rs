@@ -111,16 +111,19 @@ pub(super) struct Callers {
 }
 
 impl Callers {
-    /// Adds all that one kernel reaches, and counts the functions that are new.
+    /// Adds all that one kernel reaches, and returns the places of the functions that are new.
     pub fn add(
         &mut self,
         tables: &Tables,
         summaries: &[Summary],
         reached: &[usize],
-    ) -> Result<usize> {
+    ) -> Result<Vec<usize>> {
         let tail_called: HashSet<usize> =
             reached.iter().flat_map(|&number| &summaries[number].tail_calls).copied().collect();
-        let known = self.is_tail_called.len();
+        let is_new = |number: usize| {
+            tables.globals[number].is_callee() && !self.is_tail_called.contains_key(&number)
+        };
+        let new = (0..reached.len()).filter(|&place| is_new(reached[place])).collect();
         for callee in reached.iter().filter(|&&number| tables.globals[number].is_callee()) {
             if *self.is_tail_called.entry(*callee).or_insert(tail_called.contains(callee))
                 != tail_called.contains(callee)
@@ -128,7 +131,7 @@ impl Callers {
                 return unsupported("only some of its kernels call a function in tail position");
             }
         }
-        Ok(self.is_tail_called.len() - known)
+        Ok(new)
     }
 
     pub fn check_complete(&self, tables: &Tables) -> Result<()> {

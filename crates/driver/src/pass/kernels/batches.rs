@@ -33,7 +33,7 @@ struct Queue<'a, 'k> {
 struct State<'a, 'k> {
     /// The kernels of the base, until somebody has taken that on.
     base: Option<&'a Vec<&'k Kernel>>,
-    /// The owners of functions last, and the heaviest of each kind.
+    /// The heaviest last.
     missing: Vec<&'k Kernel>,
     lanes: usize,
     made: Made<'k>,
@@ -49,7 +49,7 @@ pub(super) fn generate<'k>(
     base: Option<&Vec<&'k Kernel>>,
     mut missing: Vec<&'k Kernel>,
 ) -> io::Result<Made<'k>> {
-    missing.sort_by_key(|kernel| (kernel.is_owner(), kernel.weight));
+    missing.sort_by_key(|kernel| kernel.weight);
     let worth = lane.worth();
     let queue = Queue {
         generator,
