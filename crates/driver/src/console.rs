@@ -45,8 +45,14 @@ impl Console {
             return;
         }
         for (file, line) in explanation::lines(events) {
-            self.print(format!("fatcc: {file}: {line}\n").as_bytes());
+            self.print_line(&file, &line);
         }
+    }
+
+    fn print_line(&self, subject: &dyn Display, what: &dyn Display) {
+        self.print(
+            (format!("fatcc: {subject}: {what}").replace(char::is_control, "?") + "\n").as_bytes(),
+        );
     }
 
     /// Prints a tool's messages, which are always kept in colour.
@@ -62,7 +68,7 @@ impl Console {
 impl Listener for Console {
     fn explain(&self, subject: &dyn Display, what: &dyn Display) {
         if self.explain == Explain::Jobs {
-            self.print(format!("fatcc: {subject}: {what}\n").as_bytes());
+            self.print_line(subject, what);
         }
     }
 

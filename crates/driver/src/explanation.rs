@@ -23,6 +23,8 @@ pub mod topics {
 pub const KERNEL_BATCH: &str = "code generation";
 /// The stages that clang would not have, and that serve many files.
 pub const PREPARATIONS: [&str; 4] = ["plan", "fingerprint", "start-up", "probe"];
+/// The subject of the job that links a program.
+pub const THE_LINK: &str = "the link";
 /// Of the different notes on one topic.
 const MOST_SHOWN: usize = 2;
 

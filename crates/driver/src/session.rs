@@ -28,8 +28,12 @@ pub fn note_unchanged(settings: &Settings, program: &Path, args: &[OsString], re
             && Path::new(arg).is_file()
     };
     let none = OsString::new();
-    let source = [&none].into_iter().chain(args).zip(args).filter(is_source).last();
-    let subject = source.map_or(program.as_os_str(), |(_, arg)| arg).display().to_string();
+    // A question or a link is no part of what fatcc could have compiled.
+    let Some((_, source)) = [&none].into_iter().chain(args).zip(args).filter(is_source).last()
+    else {
+        return;
+    };
+    let subject = source.display().to_string();
     let session = Session::new(settings, SlotPool::Serial, None, None);
     session.left_to_clang(&subject, &reason.into());
     session.finish(&format!("{} {subject}", program.display()));
@@ -146,13 +150,15 @@ impl Session {
         self.executor.journal.note_quietly(subject, LEFT_TO_CLANG, reason);
     }
 
-    /// Saves the record, the statistics and the timeline of a command that has ended.
+    /// Explains a command that has ended, and saves its record, its statistics and its timeline.
     pub fn finish(self, command_name: &str) {
-        let has_worked = self.executor.journal.with_events(|events| {
-            self.console.explain_files(events);
-            !(events.jobs.is_empty() && events.savings.is_empty() && events.notes.is_empty())
-        });
-        has_worked.then(|| self.executor.log(command_name));
+        self.executor.journal.with_events(|events| self.console.explain_files(events));
+        self.executor.log(command_name);
+        self.finish_unrecorded(command_name);
+    }
+
+    /// For a command that is no part of a build.
+    pub fn finish_unrecorded(self, command_name: &str) {
         let warn =
             |text: String| self.console.print(format!("fatcc: warning: {text}\n").as_bytes());
         if let Some(fault) = self.executor.remote().and_then(Remote::warning) {

@@ -1,15 +1,16 @@
 //! `fatcc config`, and the other views of the table of settings.
 
 use std::io::Write;
+use std::path::Path;
 
 use fatcc_driver::setting_table::{self, GROUPS, Kind, Setting};
-use fatcc_driver::{Result, Settings, config_file, has_setting, variable};
+use fatcc_driver::{Result, config_file, has_setting, variable};
 use roff::{Roff, bold, roman};
 use serde_json::{Value, json};
 
 use crate::terminal::printable;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
@@ -19,14 +20,14 @@ pub struct Args {
     markdown: bool,
 }
 
-pub fn run(args: &Args, settings: &Settings) -> Result<()> {
+pub fn run(args: &Args, cache_folder: Option<&Path>) -> Result<()> {
     let (mut out, file) = (std::io::stdout().lock(), config_file());
     if args.markdown {
         return Ok(out.write_all(markdown().as_bytes())?);
     }
     if args.json {
         let describe = |setting: &Setting| {
-            let (source, value) = source_and_value(setting, settings);
+            let (source, value) = source_and_value(setting, cache_folder);
             (setting.name, json!({"value": value, "source": source}))
         };
         let all: Value = setting_table::all().map(describe).collect();
@@ -48,7 +49,7 @@ pub fn run(args: &Args, settings: &Settings) -> Result<()> {
     for (title, group) in GROUPS {
         writeln!(out, "\n{title}")?;
         for setting in group {
-            let (source, value) = source_and_value(setting, settings);
+            let (source, value) = source_and_value(setting, cache_folder);
             writeln!(
                 out,
                 "  {:width$}  {source:11}  {}",
@@ -60,13 +61,13 @@ pub fn run(args: &Args, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-fn source_and_value(setting: &Setting, settings: &Settings) -> (&'static str, String) {
+fn source_and_value(setting: &Setting, cache_folder: Option<&Path>) -> (&'static str, String) {
     let source = match std::env::var_os(setting.name) {
         Some(_) => "environment",
         None if has_setting(setting.name) => "config file",
         None => "default",
     };
-    let value = match (variable(setting.name), &settings.cache_folder) {
+    let value = match (variable(setting.name), cache_folder) {
         (Some(_), _) if setting.kind == Kind::Secret => "(hidden)".into(),
         (Some(value), _) => value.display().to_string(),
         (None, Some(folder)) if setting.name == "FATCC_CACHE_DIR" => folder.display().to_string(),

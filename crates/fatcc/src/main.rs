@@ -122,8 +122,13 @@ fn run(name: &OsStr, args: Vec<OsString>, pool: SlotPool) -> Result<()> {
     if args == [fatcc_engine::WORKER_COMMAND] {
         return fatcc_driver::work();
     }
-    let mut settings = Settings::from_environment()?;
-    settings.server = server(&settings)?;
+    let settings = Settings::from_environment()
+        .and_then(|settings| Ok(Settings { server: server(&settings)?, ..settings }));
+    // It shows where a bad value comes from.
+    if settings.is_err() && args == ["config"] {
+        config::run(&config::Args::default(), None)?;
+    }
+    let settings = settings?;
     cmake::announce_package(&args)?;
     match (name.to_str(), Persona::called(name)) {
         (Some("cl_offline_compiler" | "cl_offline_compiler.sh"), _) => {
@@ -176,7 +181,7 @@ fn check_not_mistyped(word: &OsStr) -> Result<()> {
         Some((_, close)) => format!("did you mean `fatcc {close}`?"),
         None => "`fatcc --help` lists the commands".into(),
     };
-    Err(Error::user(format!("'{word}' is no command, no file and no program on PATH"), remedy))
+    Err(Error::user(format!("'{word}' is no command of fatcc, no file and no compiler"), remedy))
 }
 
 fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) -> Result<()> {
@@ -185,6 +190,10 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) ->
             || <Command as clap::Subcommand>::has_subcommand(first)
     };
     if let Some(first) = args.first().filter(|first| !first.to_str().is_some_and(is_ours)) {
+        // These are programs too, but nobody would launch them.
+        if args == ["clear"] || args == ["dir"] {
+            check_not_mistyped(first)?;
+        }
         return match Launch::of(first) {
             None => check_not_mistyped(first)
                 .and_then(|()| compile(Persona::Hipcc, args, settings, pool)),
@@ -210,7 +219,7 @@ fn run_as_fatcc(mut args: Vec<OsString>, settings: &Settings, pool: SlotPool) ->
     }
     match Command::parse_from([vec!["fatcc".into()], args].concat()) {
         Command::Report(args) => report::run(&args, settings),
-        Command::Config(args) => config::run(&args, settings),
+        Command::Config(args) => config::run(&args, settings.cache_folder.as_deref()),
         Command::Uninstall { prefix } => install::uninstall(prefix, settings),
         Command::Cache(action) => cache::run(action, settings),
         Command::Assemble(args) => assemble::run(args, settings, pool),

@@ -79,7 +79,7 @@ pub fn fitted(name: &str, used: usize) -> String {
     )
 }
 
-pub fn shortened(name: &str, room: usize) -> String {
+fn shortened(name: &str, room: usize) -> String {
     let characters: Vec<char> = name.chars().collect();
     if characters.len() <= room {
         return name.into();

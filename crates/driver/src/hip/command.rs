@@ -9,11 +9,12 @@ use fatbin::archive;
 use fatcc_engine::{SlotPool, in_order, write_output};
 
 use super::invocation::Invocation;
-use super::source::{Compilation, Progress};
+use super::source::{Compilation, NOT_HIP, Progress};
 use super::{hipcc, link};
 use crate::args::{Input, Mode, Request};
 use crate::bytes::Word;
 use crate::error::{Error, Result};
+use crate::explanation::THE_LINK;
 use crate::output::{check_output, remove_old_result};
 use crate::persona::Persona;
 use crate::session::{Session, note_unchanged};
@@ -43,7 +44,7 @@ pub fn compile(
         && !request.inputs().any(Input::is_gpu_source)
         && !request.links_hip()
     {
-        note_unchanged(settings, clang, &args, "the input is not HIP");
+        note_unchanged(settings, clang, &args, NOT_HIP);
         return Err(become_clang(clang, args));
     }
     if let Some(output) =
@@ -57,7 +58,13 @@ pub fn compile(
     });
     let inputs: Vec<_> = request.inputs().map(|input| input.path.display().to_string()).collect();
     let output = request.output.as_ref().map(|path| format!(" -o {}", path.display()));
-    session.finish(&format!("fatcc {}{}", inputs.join(" "), output.unwrap_or_default()));
+    let is_question = inputs.is_empty() || request.mode == Mode::Query || request.dry_run;
+    let name = format!("fatcc {}{}", inputs.join(" "), output.unwrap_or_default());
+    if is_question {
+        session.finish_unrecorded(&name)
+    } else {
+        session.finish(&name)
+    }
     result
 }
 
@@ -75,7 +82,16 @@ pub(super) fn run(invocation: &Invocation) -> Result<()> {
         || !(request.inputs().any(Input::is_gpu_source) || request.links_hip())
     {
         let unchanged = vec![None; request.inputs().count()];
-        return invocation.run_driver("clang", invocation.whole_args(&unchanged, false));
+        let name = match request.inputs().next() {
+            _ if request.mode == Mode::Link => THE_LINK.into(),
+            Some(input) if request.mode != Mode::Query && !is_one_file_too_few => {
+                let name = input.path.display().to_string();
+                session.left_to_clang(&name, &NOT_HIP.into());
+                name
+            }
+            _ => "clang".into(),
+        };
+        return invocation.run_driver(&name, invocation.whole_args(&unchanged, false));
     }
 
     let inputs: Vec<&Input> = request

@@ -18,6 +18,8 @@ use crate::output::remove_old_output;
 use crate::plan::{self, Declined, Graph};
 use crate::scratch::{copy_of, scratch_file};
 
+pub(super) const NOT_HIP: &str = "the input is not HIP";
+
 pub(super) struct Compilation<'a> {
     invocation: &'a Invocation<'a>,
     pub input: &'a Input,
@@ -117,7 +119,7 @@ impl<'a> Compilation<'a> {
         let Invocation { session, request, toolchain, .. } = self.invocation;
         let needs_driver = request.options().find(|&(kind, _)| kind == Kind::NeedsDriver);
         let reason = match needs_driver {
-            _ if !self.input.is_gpu_source() => "the input is not HIP".into(),
+            _ if !self.input.is_gpu_source() => NOT_HIP.into(),
             _ if request.mode < Mode::Assembly => "no code is generated".into(),
             _ if !self.input.is_stdin() && !is_regular_file(&self.input.path) => {
                 "the input is not a regular file".into()
@@ -244,11 +246,12 @@ impl<'a> Compilation<'a> {
             // clang's driver would give its first pass all of the input, and the others none.
             Some((copy, Some(listing))) => {
                 self.invocation.session.console.print(&listing.messages);
-                let run =
-                    |command| self.invocation.run_attached("clang", command, Some(copy.path()));
+                let run = |command| {
+                    self.invocation.run_attached(&self.name(), command, Some(copy.path()))
+                };
                 listing.commands.iter().try_for_each(run)?;
             }
-            _ => self.invocation.run_driver("clang", args)?,
+            _ => self.invocation.run_driver(&self.name(), args)?,
         }
         self.complete_dependencies()
     }

@@ -91,7 +91,22 @@ impl<'a> Lane<'a> {
             Ok(outcome) => return Ok(self.hit(action, outcome)),
             Err(miss) => miss,
         };
-        let portable = recipe.portable();
+        let is_outermost = action.reach >= Reach::Shared && self.costs.get().is_none();
+        let outcome = self.fetch_or_make(action, recipe, miss, is_outermost)?;
+        if is_outermost && outcome.status.success() {
+            nearest::remember(&self.executor.cache, action);
+        }
+        Ok(outcome)
+    }
+
+    fn fetch_or_make(
+        &self,
+        action: &Action,
+        recipe: &dyn Recipe,
+        miss: Miss,
+        is_outermost: bool,
+    ) -> io::Result<Outcome> {
+        let (label, key, portable) = (&action.label, action.key(), recipe.portable());
         if let Some(entry) = portable.as_ref().and_then(|portable| portable.look_up(self.executor))
         {
             return Ok(self.hit(action, self.store(label, key, entry.into())));
@@ -101,7 +116,6 @@ impl<'a> Lane<'a> {
             self.save(label, entry.value.cost);
             return Ok(self.store(label, key, entry.into()));
         }
-        let is_outermost = action.reach >= Reach::Shared && self.costs.get().is_none();
         let miss = match miss {
             Miss::Unknown if is_outermost => {
                 Miss::Because(nearest::difference(&self.executor.cache, action))

@@ -8,7 +8,7 @@ use crate::action::Action;
 use crate::cache::{Cache, Entry};
 use crate::digest::{Digest, Key};
 
-/// As for a debug and a release build in each of two checkouts.
+/// As for the build types that a user switches between.
 const KEPT: usize = 4;
 const MOST_NAMED: usize = 3;
 
@@ -16,25 +16,36 @@ const MOST_NAMED: usize = 3;
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Description {
     key: Digest,
-    folder: String,
+
     /// Each with the values that follow it, and then the variables.
     settings: Vec<String>,
     tools: Digest,
     inputs: Vec<(String, Digest)>,
 }
 
-/// Also remembers the action.
+/// A relative name means another file in each folder.
+fn name_of(action: &Action) -> Digest {
+    let folder =
+        if action.label.subject.starts_with('/') { None } else { std::env::current_dir().ok() };
+    Key::new("descriptions").texts(folder).text(action.label.to_string()).finish()
+}
+
+fn earlier(cache: &Cache, action: &Action) -> Vec<Description> {
+    cache.get(name_of(action)).map(|entry| entry.value).unwrap_or_default()
+}
+
+/// For an action that has succeeded.
+pub(super) fn remember(cache: &Cache, action: &Action) {
+    let (mut all, new) = (earlier(cache, action), Description::of(action));
+    all.retain(|old| *old != new);
+    all.insert(0, new);
+    all.truncate(KEPT);
+    let _ = cache.put(name_of(action), &mut Entry::of(all, Vec::new()));
+}
+
 pub(super) fn difference(cache: &Cache, action: &Action) -> String {
-    let (name, new) =
-        (Key::new("descriptions").text(action.label.to_string()).finish(), Description::of(action));
-    let mut earlier: Vec<Description> =
-        cache.get(name).map(|entry| entry.value).unwrap_or_default();
-    let nearest = earlier.iter().map(|old| new.differences(old)).min_by_key(Vec::len);
-    earlier.retain(|old| *old != new);
-    earlier.insert(0, new);
-    earlier.truncate(KEPT);
-    let _ = cache.put(name, &mut Entry::of(earlier, Vec::new()));
-    match nearest {
+    let new = Description::of(action);
+    match earlier(cache, action).iter().map(|old| new.differences(old)).min_by_key(Vec::len) {
         None => "not seen before".into(),
         Some(all) if all.is_empty() => "its earlier result was evicted, or not stored".into(),
         Some(all) if all.len() > MOST_NAMED => {
@@ -42,6 +53,11 @@ pub(super) fn difference(cache: &Cache, action: &Action) -> String {
         }
         Some(all) => all.join(", "),
     }
+}
+
+/// A macro's value may be a secret, and reports are passed around.
+fn without_secret(setting: &str) -> &str {
+    setting.split_once('=').filter(|_| setting.starts_with("-D")).map_or(setting, |(name, _)| name)
 }
 
 impl Description {
@@ -65,7 +81,7 @@ impl Description {
         );
         Self {
             key: action.key(),
-            folder: std::env::current_dir().unwrap_or_default().display().to_string(),
+
             settings,
             tools: action.tools.digest,
             inputs: action.inputs.iter().map(|input| (input.name.clone(), input.digest)).collect(),
@@ -79,19 +95,19 @@ impl Description {
         let mut found = Vec::from_iter(
             (self.tools != old.tools).then(|| "the compiler or its libraries changed".into()),
         );
-        found.extend(
-            (self.folder != old.folder)
-                .then(|| format!("it was compiled in {} before", old.folder)),
-        );
-        for (own, other, what) in [(self, old, "is new"), (old, self, "is gone")] {
+        let only_in = |own: &Self, other: &Self| {
             let others = BTreeSet::from_iter(&other.settings);
-            found.extend(
+            BTreeSet::from_iter(
                 own.settings
                     .iter()
                     .filter(|setting| !others.contains(setting))
-                    .map(|setting| format!("{setting} {what}")),
-            );
-        }
+                    .map(|setting| without_secret(setting).to_owned()),
+            )
+        };
+        let (new, gone) = (only_in(self, old), only_in(old, self));
+        found.extend(new.intersection(&gone).map(|name| format!("{name} has another value")));
+        found.extend(new.difference(&gone).map(|setting| format!("{setting} is new")));
+        found.extend(gone.difference(&new).map(|setting| format!("{setting} is gone")));
         let inputs = BTreeSet::from_iter(&old.inputs);
         found.extend(
             self.inputs

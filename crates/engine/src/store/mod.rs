@@ -23,9 +23,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use rustix::fs::Access;
+use rustix::fs::{Access, Timespec, Timestamps, UTIME_NOW, futimens};
 
 pub use self::artifact::Artifact;
 pub use self::counters::Counters;
@@ -195,6 +195,8 @@ fn read_and_mark(path: &Path) -> io::Result<Vec<u8>> {
 pub(crate) fn mark_used(file: &File) {
     let age = file.metadata().and_then(|status| status.modified()).map(|time| time.elapsed());
     if !matches!(age, Ok(Ok(age)) if age < Duration::from_secs(1)) {
-        let _ = file.set_modified(SystemTime::now());
+        // Only the owner may name a time, but whoever can write may ask for the present one.
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let _ = futimens(file, &Timestamps { last_access: now, last_modification: now });
     }
 }

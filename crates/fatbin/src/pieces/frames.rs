@@ -11,6 +11,10 @@ pub(super) const SECTION: &str = ".eh_frame";
 pub(super) const ALIGNMENT: usize = 8;
 /// A function's entry starts with its length and its distance from the common one. Its address follows.
 const HEADER_LEN: usize = 8;
+/// Of one without instructions, before it is padded.
+const EMPTY_LEN: usize = 17;
+/// The last instruction in a kernel's entry: the address to return to is undefined.
+const KERNELS_END: [u8; 2] = [7, 16];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Frame {
@@ -40,11 +44,11 @@ pub(super) fn read<K: std::hash::Hash + Eq>(
             .filter(|entry| entry[4..HEADER_LEN] == (start as u32 + 4).to_le_bytes())
             .ok_or_else(unknown)?;
         start += entry.len();
-        // The last, which is a kernel's and ends in a register's number, may have more padding.
-        let own = entry
-            .strip_suffix(&[0; 4])
-            .filter(|_| start == section.contents.len())
-            .unwrap_or(entry);
+        let own = if start == section.contents.len() {
+            unpadded(entry).ok_or_else(unknown)?
+        } else {
+            entry
+        };
         let own = own.get(HEADER_LEN..).ok_or_else(unknown)?.into();
         frames.insert(
             function_of(relocation),
@@ -52,6 +56,14 @@ pub(super) fn read<K: std::hash::Hash + Eq>(
         );
     }
     if start == section.contents.len() { Ok(frames) } else { Err(unknown()) }
+}
+
+/// The last entry may have four more zeros than it would have elsewhere. `None` if that cannot be told.
+fn unpadded(entry: &[u8]) -> Option<&[u8]> {
+    let len = entry.iter().rposition(|&byte| byte != 0)? + 1;
+    let is_known =
+        len <= EMPTY_LEN || len + 4 > entry.len() || entry[..len].ends_with(&KERNELS_END);
+    entry.get(..len.max(EMPTY_LEN).next_multiple_of(4)).filter(|_| is_known)
 }
 
 /// The section for these entries, each with the row of its function's symbol.

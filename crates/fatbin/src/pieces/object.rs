@@ -33,6 +33,9 @@ const KNOWN_SECTIONS: [&str; 13] = [
 ];
 /// A call's first relocation adds at most this much to the address of its callee.
 const LARGEST_BIAS: u64 = 16;
+/// The kinds of relocation for an address that is relative to the program counter.
+const LOWER_HALF: u32 = 10;
+const UPPER_HALF: u32 = 11;
 
 pub(super) struct Object {
     pub elf: Elf,
@@ -261,7 +264,8 @@ impl Object {
         // The upper half of an address follows the lower, and is as much further from the program counter.
         let from_counter = |relocation: &Relocation| relocation.addend - relocation.offset as i64;
         let lower = previous.filter(|lower| {
-            self.symbols.rows[lower.target].section == Some(section)
+            [lower.kind, relocation.kind] == [LOWER_HALF, UPPER_HALF]
+                && self.symbols.rows[lower.target].section == Some(section)
                 && from_counter(lower) == from_counter(&with(lower.target))
         });
         let place = relocation.addend as u64;
@@ -270,7 +274,7 @@ impl Object {
         let mut near = near.filter(|&(_, &row)| self.symbols.rows[row].is_local());
         match (lower, near.next(), near.next()) {
             (Some(lower), ..) => Ok(with(lower.target)),
-            (None, Some((_, &only)), None) => Ok(with(only)),
+            (None, Some((_, &only)), None) if relocation.kind != UPPER_HALF => Ok(with(only)),
             _ => unsupported("its code refers to the middle of a function"),
         }
     }

@@ -35,9 +35,7 @@ pub(super) fn files(command: &Command) -> io::Result<Vec<(String, Vec<u8>)>> {
     }
     let mut command = command.clone();
     command.build();
-    let subcommands =
-        command.get_subcommands().filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
-    for page in subcommands.chain([&command]).cloned().map(clap_mangen::Man::new) {
+    for page in with_subcommands(&command).into_iter().cloned().map(clap_mangen::Man::new) {
         let mut text = Vec::new();
         page.render(&mut text)?;
         if page.get_filename() == "fatcc.1" {
@@ -46,6 +44,12 @@ pub(super) fn files(command: &Command) -> io::Result<Vec<(String, Vec<u8>)>> {
         files.push((format!("man/man1/{}", page.get_filename()), text));
     }
     Ok(files)
+}
+
+fn with_subcommands(command: &Command) -> Vec<&Command> {
+    let shown =
+        command.get_subcommands().filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
+    shown.flat_map(with_subcommands).chain([command]).collect()
 }
 
 fn gpus() -> impl Iterator<Item = &'static str> {

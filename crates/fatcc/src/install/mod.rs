@@ -213,9 +213,13 @@ pub fn uninstall(prefix: Option<PathBuf>, settings: &Settings) -> Result<()> {
         folders.for_each(|folder| _ = std::fs::remove_dir(prefix.join(folder)));
     }
     writeln!(out, "Removed fatcc from {}", prefix.display())?;
-    let mut caches = settings.cache_folder.iter().filter(|folder| folder.exists());
-    Ok(caches.try_for_each(|folder| {
-        writeln!(out, "Its cache is still in {}, which you can delete", folder.display())
+    let cache = settings
+        .cache_folder
+        .as_ref()
+        .filter(|folder| folder.exists())
+        .and_then(|_| settings.open_store().ok());
+    Ok(cache.iter().try_for_each(|store| {
+        writeln!(out, "Its cache is still in {}, which you can delete", store.root().display())
     })?)
 }
 

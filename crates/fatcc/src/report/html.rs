@@ -33,8 +33,10 @@ svg line { stroke: #8884 }
 ";
 
 pub(super) fn page(summary: &Summary, commands: &[CommandRecord]) -> String {
-    let headline =
-        sections::headline(summary).map(|line| encode_safe(&line).into_owned()).join("<br>");
+    let headline = Vec::from_iter(
+        sections::headline(summary).iter().map(|line| encode_safe(line).into_owned()),
+    )
+    .join("<br>");
     let remedies = String::from_iter(
         summary.remedies.iter().map(|remedy| format!("<li>{}</li>", encode_safe(remedy))),
     );

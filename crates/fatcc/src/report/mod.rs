@@ -5,7 +5,7 @@ mod remedies;
 mod sections;
 mod summary;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -20,6 +20,8 @@ use crate::terminal::{bar, print_table, printable};
 
 /// A longer time in which no fatcc runs lies between two builds.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A shorter one is what a build tool takes between two commands.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,18 +62,28 @@ pub fn run(args: &Args, settings: &Settings) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// Going back from the latest command, a build reaches to a pause, or to a compile that it has had already.
+/// Going back from the latest command, a build reaches to a long pause. If a command comes a second
+/// time before that, the build has begun at the longest pause between the two.
 fn start_of_last_build(commands: &[CommandRecord]) -> usize {
-    let (mut seen, mut start) = (HashSet::new(), None::<SystemTime>);
-    let is_earlier = |command: &CommandRecord| {
+    let (mut seen, mut start) = (HashMap::new(), None::<SystemTime>);
+    let mut pause_after = vec![Duration::ZERO; commands.len()];
+    for (index, command) in commands.iter().enumerate().rev() {
         let end = command.start + command.wall;
-        let has_paused = start.is_some_and(|start| end + LONGEST_PAUSE < start);
+        pause_after[index] =
+            start.and_then(|start| start.duration_since(end).ok()).unwrap_or_default();
         start = Some(start.map_or(command.start, |start| start.min(command.start)));
-        has_paused
-            || summary::has_source(command)
-                && !seen.insert((command.folder.clone(), command.name.clone()))
-    };
-    commands.iter().rposition(is_earlier).map_or(0, |last| last + 1)
+        if pause_after[index] > LONGEST_PAUSE {
+            return index + 1;
+        }
+        if let Some(again) = seen.insert((&command.folder, &command.name), index) {
+            let longest = (index..again).max_by_key(|&between| pause_after[between]);
+            return longest
+                .filter(|&between| pause_after[between] >= SHORTEST_PAUSE)
+                .unwrap_or(index)
+                + 1;
+        }
+    }
+    0
 }
 
 fn print(summary: &Summary, out: &mut impl Write) -> std::io::Result<()> {

@@ -23,7 +23,8 @@ pub(super) fn all(summary: &Summary) -> Vec<String> {
         by_notes
             .chain(common_include(summary))
             .chain(costliest_target(summary))
-            .chain(idle_cores(summary)),
+            .chain(idle_cores(summary))
+            .chain(verifying(summary)),
     );
     all.retain(|(seconds, _)| *seconds >= summary.spent_seconds * WORTH_SAYING);
     all.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -66,11 +67,7 @@ fn for_note(Remark { topic, reason, files, spent_seconds }: &Remark) -> Option<R
                 "{many} ({time}) were compiled again because {reason}. Move what you often edit out of it."
             )
         }
-        topics::MISS
-            if files.len() >= FEWEST_SHARERS
-                && reason.contains(" is new")
-                && reason.contains(" is gone") =>
-        {
+        topics::MISS if files.len() >= FEWEST_SHARERS && reason.ends_with(" has another value") => {
             format!(
                 "{many} ({time}) were compiled again because {reason}. Give an option that changes only to the files that need it."
             )
@@ -122,6 +119,14 @@ fn costliest_target(summary: &Summary) -> Option<Remedy> {
     (percent > 0.0).then_some((costliest.spent_seconds, text))
 }
 
+fn verifying(summary: &Summary) -> Option<Remedy> {
+    let seconds = summary.stages.iter().find(|stage| stage.name == "verify")?.spent_seconds;
+    Some((
+        seconds,
+        format!("Checking against clang took {}. Unset FATCC_VERIFY.", duration(seconds)),
+    ))
+}
+
 fn idle_cores(summary: &Summary) -> Option<Remedy> {
     let (path, capacity) = (&summary.critical_path, summary.wall_seconds * summary.cores as f64);
     let length: f64 = path.iter().map(|step| step.wall_seconds).sum();
@@ -130,6 +135,12 @@ fn idle_cores(summary: &Summary) -> Option<Remedy> {
         true => format!("{usage}, and waited for {}. Split that file.", path.first()?.file),
         false => format!("{usage}. Run the build with -j{}.", summary.cores),
     };
-    (summary.wall_seconds > 10.0 && length > 1.0 && summary.spent_seconds < capacity * 0.6)
+    // Other compilers and workers do work that is not in the records.
+    let is_whole =
+        summary.untimed_commands == 0 && summary.notes_on(topics::REMOTE).next().is_none();
+    (is_whole
+        && summary.wall_seconds > 10.0
+        && length > 1.0
+        && summary.spent_seconds < capacity * 0.6)
         .then_some((capacity - summary.spent_seconds, text))
 }

@@ -3,7 +3,6 @@
 use fatcc_driver::explanation::topics;
 
 use super::summary::{Summary, Times};
-use crate::terminal::shortened;
 
 /// Of a name that does not stand in the last column.
 const LONGEST_NAME: usize = 44;
@@ -35,11 +34,15 @@ pub(super) fn count(number: usize, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
 
-pub(super) fn headline(summary: &Summary) -> [String; 2] {
+pub(super) fn headline(summary: &Summary) -> Vec<String> {
     let Summary { start, folder, files, cores, wall_seconds, spent_seconds, saved_seconds, .. } =
         summary;
     let [wall, spent, saved] = [wall_seconds, spent_seconds, saved_seconds]
         .map(|&seconds| duration(seconds).replace('-', "0 s"));
+    let untimed = format!(
+        "That leaves out {} in which fatcc only launched another compiler.",
+        count(summary.untimed_commands, "command")
+    );
     [
         format!("{} in {folder}, built from {start} on", count(files.len(), "file")),
         format!(
@@ -47,6 +50,9 @@ pub(super) fn headline(summary: &Summary) -> [String; 2] {
             count(*cores, "core")
         ),
     ]
+    .into_iter()
+    .chain((summary.untimed_commands > 0).then_some(untimed))
+    .collect()
 }
 
 /// Those that are not empty. A list of files, kernels or reasons has `most` rows at most.
@@ -54,7 +60,7 @@ pub(super) fn all(summary: &Summary, most: usize) -> Vec<Section> {
     let timed = |title: &str, all: &[Times], most: usize| {
         let row = |times: &Times| Row {
             cells: vec![
-                shortened(&times.name, LONGEST_NAME),
+                end_of(&times.name),
                 duration(times.spent_seconds),
                 duration(times.saved_seconds),
             ],
@@ -99,9 +105,9 @@ pub(super) fn all(summary: &Summary, most: usize) -> Vec<Section> {
     };
     let kernels = summary.kernels.iter().take(most).map(|kernel| {
         vec![
-            shortened(&kernel.file, LONGEST_NAME / 2),
+            end_of(&kernel.file),
             duration(kernel.seconds),
-            kernel.name.clone(),
+            without_parameters(&kernel.name).into(),
         ]
     });
     let sections = [
@@ -119,6 +125,24 @@ pub(super) fn all(summary: &Summary, most: usize) -> Vec<Section> {
         reasons("The remote", &[topics::REMOTE]),
     ];
     sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
+}
+
+/// A path's end says the most.
+fn end_of(name: &str) -> String {
+    match name.char_indices().nth_back(LONGEST_NAME - 2).filter(|&(start, _)| start > 1) {
+        Some((start, _)) => format!("…{}", &name[start..]),
+        None => name.into(),
+    }
+}
+
+fn without_parameters(kernel: &str) -> &str {
+    let mut depth = 0;
+    let opening = kernel.rfind(|character| {
+        depth += i32::from(character == ')') - i32::from(character == '(');
+        depth == 0
+    });
+    let name = opening.filter(|_| kernel.ends_with(')')).map_or(kernel, |start| &kernel[..start]);
+    name.trim_start_matches("void ")
 }
 
 fn critical_path(Summary { critical_path: steps, .. }: &Summary) -> Section {

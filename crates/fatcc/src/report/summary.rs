@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use fatcc_driver::explanation::{KERNEL_BATCH, PREPARATIONS, file_and_target, topics};
+use fatcc_driver::explanation::{KERNEL_BATCH, PREPARATIONS, THE_LINK, file_and_target, topics};
 use fatcc_engine::{CommandRecord, JobRecord};
 use serde::Serialize;
 
@@ -18,6 +18,7 @@ pub(super) struct Summary {
     /// The files' names start from it.
     pub folder: String,
     pub commands: usize,
+    pub untimed_commands: usize,
     pub cores: usize,
     /// While any fatcc was running.
     pub wall_seconds: f64,
@@ -89,14 +90,9 @@ impl Tally {
     }
 }
 
-/// Whether it has compiled or linked something of its own, or has had that from the cache.
-pub(super) fn has_source(command: &CommandRecord) -> bool {
-    !command.events.savings.is_empty()
-        || command
-            .events
-            .notes
-            .iter()
-            .any(|note| note.topic == topics::MISS || !command.events.jobs.is_empty())
+/// fatcc has become another program, and so does not know how long that ran.
+fn is_untimed(CommandRecord { events, .. }: &CommandRecord) -> bool {
+    events.jobs.is_empty() && events.savings.is_empty()
 }
 
 pub(super) fn stage_of(job: &JobRecord) -> &str {
@@ -125,6 +121,7 @@ impl Names {
             root: files
                 .filter_map(|file| Some(file.parent()?.to_owned()))
                 .reduce(common)
+                .or_else(|| Some(commands.last()?.folder.clone().into()))
                 .unwrap_or_default(),
         }
     }
@@ -165,13 +162,9 @@ impl Summary {
                 let (file, target) = file_and_target(subject);
                 stages.add(stage, seconds);
                 target.into_iter().for_each(|target| targets.add(target, seconds));
-                // A job that names no source of its own belongs to the only one.
-                let only = sources.first().filter(|_| sources.len() == 1 && stage != "preparing");
-                sources
-                    .get(file)
-                    .or(only)
-                    .into_iter()
-                    .for_each(|file| files.add(&names.file(command, file), seconds));
+                if sources.contains(file) {
+                    files.add(&names.file(command, file), seconds);
+                }
             }
             for part in &events.parts {
                 *kernels.entry((&part.name, names.file(command, &part.subject))).or_default() +=
@@ -206,6 +199,7 @@ impl Summary {
             start: moment::show(commands.iter().map(|command| command.start).min()?),
             folder: names.root.display().to_string(),
             commands: commands.len(),
+            untimed_commands: commands.iter().filter(|command| is_untimed(command)).count(),
             cores: commands.iter().map(|command| command.cores).max()?,
             wall_seconds: busy_periods(commands)
                 .iter()
@@ -254,7 +248,7 @@ pub(super) fn busy_periods(commands: &[CommandRecord]) -> Vec<(SystemTime, Syste
     periods
 }
 
-/// The longest chain of jobs in one source, and then that of a device link, which must wait for it.
+/// The longest chain of jobs in one source, and then that of a link, which must wait for it.
 fn critical_path(commands: &[CommandRecord], names: &Names) -> Vec<Step> {
     let length = |chain: &Vec<Step>| chain.iter().map(|step| step.wall_seconds).sum::<f64>();
     let mut longest: [Vec<Step>; 2] = Default::default();
@@ -271,13 +265,7 @@ fn critical_path(commands: &[CommandRecord], names: &Names) -> Vec<Step> {
                 Some(step) if is_batch => step.wall_seconds = step.wall_seconds.max(seconds),
                 Some(step) => step.wall_seconds += seconds,
                 None => chain.push(Step {
-                    file: names.file(
-                        command,
-                        sources(command)
-                            .first()
-                            .filter(|_| job.name.stage == "driver")
-                            .unwrap_or(&&*job.name.subject),
-                    ),
+                    file: names.file(command, &job.name.subject),
                     target: file_and_target(&job.name.subject).1.map(String::from),
                     stage: stage.into(),
                     wall_seconds: seconds,
@@ -285,7 +273,7 @@ fn critical_path(commands: &[CommandRecord], names: &Names) -> Vec<Step> {
             }
         }
         for (subject, chain) in chains {
-            let best = &mut longest[usize::from(subject.starts_with('['))];
+            let best = &mut longest[usize::from(subject.starts_with('[') || subject == THE_LINK)];
             if length(&chain) > length(best) {
                 *best = chain;
             }

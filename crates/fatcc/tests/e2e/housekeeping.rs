@@ -25,6 +25,7 @@ fn config_shows_where_each_value_comes_from_and_no_secret() {
         );
     }
     assert!(!show("").says(&["config.toml", "environment  2G"]).stdout.contains("hunter2"));
+    p.fatcc("config").env("FATCC_CACHE_SIZE", "lots").fails(&["environment  lots", "such as 500M"]);
 }
 
 #[test]
@@ -76,6 +77,7 @@ fn a_mistyped_command_gets_a_suggestion() {
     let p = Project::new();
     p.fatcc("insepct k.o").fails(&["'insepct' is no command", "did you mean `fatcc inspect`?"]);
     p.fatcc("stats").fails(&["did you mean `fatcc cache stats`?"]);
+    p.fatcc("clear").fails(&["did you mean `fatcc cache clear`?"]);
     p.fatcc("frobnicate").fails(&["--help"]);
     p.write("reprot", "").fatcc("reprot -###").ok();
 }

@@ -39,6 +39,7 @@ fn each_driver_joins_clangs_object_and_generates_only_what_has_changed() {
     for (version, driver, gpus) in [
         (21, "", "gfx906,gfx90a,gfx1030,gfx1100,gfx1201"),
         (21, "--offload-new-driver -flto-partitions=1", "gfx942"),
+        (21, "-fasynchronous-unwind-tables", "gfx906,gfx1100"),
         (22, "", "gfx1100"),
         (23, "", "gfx90a,gfx1201"),
         (23, "--cuda-device-only", "gfx1100"),
@@ -94,6 +95,37 @@ fn a_kernel_takes_along_the_functions_that_it_is_the_first_to_call() {
 }
 
 #[test]
+#[ignore = "needs clang 21"]
+fn a_call_keeps_its_callee_where_two_lie_as_far_apart_as_their_calls() {
+    let p = Project::new();
+    let pair = |n: u32| {
+        format!(
+        "static __device__ __attribute__((noinline)) void f{n}() {{ asm volatile(\"{}\"); }}
+        static __device__ __attribute__((noinline)) void g{n}() {{ asm volatile(\"s_nop 1\\ns_nop 1\\ns_nop 1\"); }}\n",
+        "s_nop 0\\n".repeat(n as usize)
+    )
+    };
+    let calls = |order: [char; 2]| {
+        String::from_iter((3..24).flat_map(|n| order.map(|name| format!("{name}{n}(); "))))
+    };
+    let kernels = format!(
+        "__global__ void first() {{ {} }} template <int> __global__ void later() {{ {} }} template __global__ void later<1>();",
+        calls(['g', 'f']),
+        calls(['f', 'g'])
+    );
+    write(
+        &p,
+        "k.hip",
+        0,
+        &format!("{}{kernels} KERNEL(1) KERNEL(2) KERNEL(3)", String::from_iter((3..24).map(pair))),
+    );
+    toolchain()
+        .same_object(&p, "", &format!("{ONE} k.hip"))
+        .counts("cut into", 1)
+        .counts("one piece", 0);
+}
+
+#[test]
 #[ignore = "needs clang 22"]
 fn code_ends_as_clangs_does_where_no_kernel_calls_a_function() {
     let p = Project::new();
@@ -109,6 +141,17 @@ fn code_ends_as_clangs_does_where_no_kernel_calls_a_function() {
         &format!("{BARE_HIP} --offload-arch=gfx1100 k.hip"),
     );
     run.counts("cut into", 1).counts("one piece", 0);
+}
+
+#[test]
+#[ignore = "needs clang 21"]
+fn unwind_tables_are_whole_after_an_odd_number_of_functions() {
+    let p = Project::new();
+    write(&p, "k.hip", 0, "__global__ void alone() {} KERNEL(1) KERNEL(2) KERNEL(3)");
+    toolchain()
+        .same_object(&p, "", &format!("{ONE} -fasynchronous-unwind-tables k.hip"))
+        .counts("cut into", 1)
+        .counts("one piece", 0);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn a_miss_names_what_differed_in_one_line() {
     explain("-DSIZE=1").says(&["k.hip: miss: not seen before; took "]);
     explain("-DSIZE=1").says(&["k.hip: hit; saved ", "3 × pass"]);
     explain("-DSIZE=1 -O1 -ffast-math -DMORE").says(&["is new, and "]);
-    explain("-DSIZE=2").says(&["miss: -D SIZE=2 is new, -D SIZE=1 is gone; "]);
+    explain("-DSIZE=2").says(&["miss: -D SIZE has another value;  "]);
     explain("-DSIZE=2 --offload-arch=gfx90a").says(&["miss: not seen before (gfx90a)"]);
     p.write("gpu.h", p.text("gpu.h") + "int more;\n");
     explain("-DSIZE=2").says(&["miss: gpu.h changed"]);
@@ -40,9 +40,10 @@ fn a_miss_names_what_differed_in_one_line() {
     p.write("k.hip", kernel("", "__TIME__[7]"));
     explain("").says(&["not stored: "]);
 
+    p.write("a.hip", "wrong").fatcc(&format!("{BARE} -c a.hip")).fails(&["wrong"]);
     p.write("a.hip", kernel("", "1")).write("b.hip", kernel("", "2"));
     let both = p.fatcc(&format!("{BARE} -c a.hip b.hip")).env("FATCC_EXPLAIN", "1").ok();
-    both.counts("\n", 2).says(&["fatcc: a.hip: miss", "fatcc: b.hip: miss"]);
+    both.counts("\n", 2).says(&["fatcc: a.hip: miss: not seen before", "fatcc: b.hip: miss"]);
     p.fatcc("-c a.hip").env("FATCC_EXPLAIN", "3").fails(&["0, 1 or 2"]);
 }
 
@@ -103,6 +104,11 @@ fn the_last_build_has_its_time_its_savings_and_its_reasons() {
         seconds(&named(&report(&p, "--since 1h")["files"], "heavy.hip")["spent_seconds"]),
         seconds(&before["spent_seconds"])
     );
+    p.fatcc("--version").ok();
+    assert_eq!(report(&p, "")["commands"], 3);
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    p.fatcc(&format!("{BARE} -c heavy.hip")).ok();
+    assert_eq!(report(&p, "")["commands"], 1);
     p.fatcc("report --since 2999-01-01").fails(&["no record of a build since 2999"]);
     p.fatcc("report --since soon").fails(&["such as 30m"]);
     p.fatcc("cache clear").ok();
@@ -159,5 +165,5 @@ fn a_launched_compiler_that_gains_nothing_is_counted_and_explained() {
     assert_eq!((run.code, &*run.stdout), (Some(3), "-c k.hip -MF k.d -o k.o\n"));
     run.says(&["fatcc: k.hip: left to clang: nvcc runs unchanged"]);
     p.fatcc("cache stats").ok().says(&["1  nvcc runs unchanged"]);
-    p.fatcc("report").ok().says(&["1 file went to nvcc"]);
+    p.fatcc("report").ok().says(&["1 file went to nvcc", "leaves out 1 command"]);
 }

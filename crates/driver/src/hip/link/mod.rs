@@ -15,6 +15,7 @@ use fatcc_engine::PartialOutput;
 use super::invocation::Invocation;
 use crate::bytes::words;
 use crate::error::{Error, Result};
+use crate::explanation::THE_LINK;
 use crate::platform::Platform;
 
 /// `objects` are what the HIP sources among the inputs have become.
@@ -57,7 +58,7 @@ pub(super) fn run(
     let ended = if is_wrapped {
         wrapped::link(invocation, args)
     } else {
-        invocation.run_driver("the link", args)
+        invocation.run_driver(THE_LINK, args)
     };
     ended.map_err(|error| {
         let inputs: Vec<PathBuf> = request.inputs().map(|input| input.path.clone()).collect();

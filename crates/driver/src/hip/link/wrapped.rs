@@ -17,6 +17,7 @@ use crate::args::{Kind, response};
 use crate::bytes::{Word, contains, joined, words};
 use crate::clang::{self, ListedCommand, Listing};
 use crate::error::{Error, Result};
+use crate::explanation::THE_LINK;
 use crate::hip::invocation::Invocation;
 use crate::pass::{Passes, Piece, output_of};
 use crate::plan::with_slots;
@@ -51,7 +52,7 @@ pub(super) fn link(invocation: &Invocation, args: Vec<OsString>) -> Result<()> {
         && !request.offloads_other_inputs();
     let listing =
         is_plain.then(|| clang::dry_run(&session.executor, &toolchain.clang, &args)).transpose()?;
-    let Some(listing) = listing.flatten() else { return invocation.run_driver("the link", args) };
+    let Some(listing) = listing.flatten() else { return invocation.run_driver(THE_LINK, args) };
     session.console.print(&listing.messages);
     listing.commands.iter().try_for_each(|command| {
         if !command.is_wrapper() {
