@@ -70,7 +70,13 @@ pub(crate) fn fork<'a>(
     if shared == 0 && cuts.len() > 1 {
         shared = shared_with_neighbours(&cutter, cc1.input(), &digests);
     }
-    for cut in cuts.iter().skip(shared + 1).take(UNSHARED_NOTED).filter(|_| !is_edited) {
+    let is_unshared = |cut: &&Cut| {
+        let is_include = cut.directives.last().is_some_and(|directive| directive.origin.is_some());
+        is_include
+            && !is_edited
+            && cuts[..=shared].iter().all(|earlier| earlier.last_header != cut.last_header)
+    };
+    for cut in cuts.iter().filter(is_unshared).take(UNSHARED_NOTED) {
         lane.executor.journal.note_quietly(
             &cc1.input().display().to_string(),
             topics::UNSHARED_HEADER,

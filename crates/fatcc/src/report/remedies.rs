@@ -1,6 +1,6 @@
 //! What would have made a build faster, worked out from its summary.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use fatcc_driver::explanation::topics;
@@ -91,8 +91,7 @@ fn common_include(summary: &Summary) -> Option<Remedy> {
             .for_each(|files| by_files.entry(files).or_default().push(&note.reason));
     }
     let (files, headers) = by_files.into_iter().max_by_key(|(files, _)| files.len())?;
-    let times: HashMap<&str, f64> =
-        summary.files.iter().map(|file| (&*file.name, file.spent_seconds)).collect();
+    let times = || summary.files.iter().filter(|file| files.binary_search(&&*file.name).is_ok());
     let stages = summary
         .stages
         .iter()
@@ -105,7 +104,9 @@ fn common_include(summary: &Summary) -> Option<Remedy> {
         files[..FEWEST_SHARERS].join(", "),
         if files.len() > FEWEST_SHARERS { ", …" } else { "." },
     );
-    Some((files.iter().filter_map(|file| times.get(file)).sum::<f64>() * reading, text))
+    // Files that save more than they spend on reading share their heavy header already.
+    let seconds = times().map(|file| file.spent_seconds).sum::<f64>() * reading;
+    (seconds > times().map(|file| file.saved_seconds).sum()).then_some((seconds, text))
 }
 
 fn costliest_target(summary: &Summary) -> Option<Remedy> {

@@ -32,7 +32,7 @@ fn a_miss_names_what_differed_in_one_line() {
     explain("-DSIZE=1").says(&["k.hip: miss: not seen before; took "]);
     explain("-DSIZE=1").says(&["k.hip: hit; saved ", "3 × pass"]);
     explain("-DSIZE=1 -O1 -ffast-math -DMORE").says(&["is new, and "]);
-    explain("-DSIZE=2").says(&["miss: -D SIZE has another value;  "]);
+    explain("-DSIZE=2").says(&["miss: -D SIZE has another value; "]);
     explain("-DSIZE=2 --offload-arch=gfx90a").says(&["miss: not seen before (gfx90a)"]);
     p.write("gpu.h", p.text("gpu.h") + "int more;\n");
     explain("-DSIZE=2").says(&["miss: gpu.h changed"]);
