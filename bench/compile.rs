@@ -7,6 +7,7 @@ use crate::measure::{Cost, FATCC, Place, download, medians, output, peak_memory}
 use crate::report::Report;
 
 pub const TARGETS: &str = "--offload-arch=gfx908,gfx90a,gfx942,gfx1030,gfx1100";
+pub const HARMLESS_EDIT: &str = "static inline int unused() { return 1; }\n";
 const LIGHT_FILES: &str = "acc arange argmax argsort clamp concat conv-transpose-1d count-equal \
     cross-entropy-loss diagmask gla im2col norm pad pool2d quantize scale softmax ssm-conv sumrows \
     tsembd unary upscale wkv";
@@ -144,6 +145,6 @@ fn ggml(place: &Place, report: &mut Report) {
         [hipccs, ours]
     };
     report.row("ggml's 24 light files, empty cache", "hipcc", build());
-    place.append("ggml/src/ggml-cuda/common.cuh", "static inline int unused() { return 1; }\n");
+    place.append("ggml/src/ggml-cuda/common.cuh", HARMLESS_EDIT);
     report.row("The same after a harmless edit of `common.cuh`", "hipcc", build());
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::compile::ggml_options;
-use crate::measure::{Place, output};
+use crate::compile::{HARMLESS_EDIT, ggml_options};
+use crate::measure::{FATCC, Place, output};
 use crate::report::Report;
 use crate::today::{Build, SOURCES, check_out};
 
@@ -94,6 +94,14 @@ struct Pass {
     largest_kernel: f64,
 }
 
+/// The macros that CMake defines for `GGML_CUDA_FA_QUANTS=all`.
+fn all_attention_types() -> String {
+    let types = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "BF16", "F16", "F8_E4M3"];
+    let pairs =
+        types.map(|key| types.map(|value| format!("-DGGML_CUDA_FA_{key}_{value}=1 ")).concat());
+    pairs.concat()
+}
+
 pub fn whole(place: &Place, report: &mut Report) {
     check_out(place, "first");
     let root = place.path(&format!("first/{SOURCES}"));
@@ -113,9 +121,18 @@ pub fn whole(place: &Place, report: &mut Report) {
         "build",
         &Vec::from_iter(files.iter().map(String::as_str)),
         "1100",
-        "",
+        &all_attention_types(),
     );
-    report.row("All of its files, one GPU, clean", "hipcc", build.both());
+    let [hipccs, ours] = build.both();
+    report.row("All of its files, one GPU, clean", "hipcc", [hipccs, ours]);
+    let code = build.code();
+    let cache = output(place.command("du", "-sb").arg(place.cache()));
+    report.remark(format!(
+        "{} files have {} bytes of device code; the cache has {}",
+        files.len(),
+        code.iter().map(Vec::len).sum::<usize>(),
+        cache.split('\t').next().unwrap()
+    ));
 
     let (mut passes, jobs) = (BTreeMap::<&str, Pass>::new(), place.last_jobs());
     for (name, seconds) in &jobs {
@@ -146,6 +163,12 @@ pub fn whole(place: &Place, report: &mut Report) {
     }
     passes.retain(|subject, _| subject.contains(" ["));
     estimate(&Vec::from_iter(passes.into_values()), report);
+
+    // Every file includes this header, so hipcc would repeat its clean build, with or without ccache.
+    place.append(&format!("first/{SOURCES}/common.cuh"), HARMLESS_EDIT);
+    let edited = place.cost(&mut build.make(FATCC), true);
+    assert!(build.code() == code, "not clang's code");
+    report.row("The same after a harmless edit of `common.cuh`", "hipcc", [hipccs, edited]);
 }
 
 /// A build lasts at least its work over the cores, and at least its longest chain of jobs.

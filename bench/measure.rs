@@ -52,9 +52,13 @@ impl Place {
         self.write(name, [&self.read(name), text.as_bytes()].concat());
     }
 
+    pub fn cache(&self) -> PathBuf {
+        self.0.path().join("fatcc")
+    }
+
     pub fn empty_cache(&self) {
         output(&mut self.command(FATCC, "cache clear"));
-        fs::remove_dir_all(self.0.path().join("fatcc")).unwrap();
+        fs::remove_dir_all(self.cache()).unwrap();
     }
 
     /// `args` are split at spaces.
@@ -62,7 +66,7 @@ impl Place {
         let mut command = Command::new(program);
         command.args(args.split_whitespace()).current_dir(self.path("")).stdin(Stdio::null());
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.0.path());
-        command.env("FATCC_CACHE_DIR", self.0.path().join("fatcc"));
+        command.env("FATCC_CACHE_DIR", self.cache());
         command
     }
 

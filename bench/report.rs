@@ -13,7 +13,7 @@ pub struct Row {
     pub peer: &'static str,
     /// The peer's seconds, then fatcc's.
     pub times: [f64; 2],
-    cpu_ratio: Option<f64>,
+    cpu_times: Option<[f64; 2]>,
 }
 
 impl Row {
@@ -23,7 +23,9 @@ impl Row {
 
     fn line(&self) -> String {
         let [peers, ours] = self.times.map(duration);
-        let cpu = self.cpu_ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default();
+        let cpu = self.cpu_times.map_or(" | | ".into(), |[peers, ours]| {
+            format!("{} | {} | {:.2}", duration(peers), duration(ours), peers / ours)
+        });
         format!(
             "| {} | {} | {peers} | {ours} | {:.2} | {cpu} |",
             self.work,
@@ -36,8 +38,8 @@ impl Row {
 impl Report {
     pub fn row(&mut self, work: &'static str, peer: &'static str, costs: [impl Into<Cost>; 2]) {
         let [peers, ours] = costs.map(Into::into);
-        let cpu_ratio = peers.cpu.zip(ours.cpu).map(|(peers, ours)| peers / ours);
-        let row = Row { work, peer, times: [peers.wall, ours.wall], cpu_ratio };
+        let cpu_times = peers.cpu.zip(ours.cpu).map(Into::into);
+        let row = Row { work, peer, times: [peers.wall, ours.wall], cpu_times };
         eprintln!("{}", row.line());
         self.rows.push(row);
     }
@@ -53,7 +55,7 @@ impl Report {
 
     pub fn print(&self) {
         println!(
-            "\n| Work | Peer | Its time | fatcc's time | Ratio | In CPU time |\n|---|---|--:|--:|--:|--:|"
+            "\n| Work | Peer | Its time | fatcc's time | Ratio | Its CPU time | fatcc's | Ratio |\n|---|---|--:|--:|--:|--:|--:|--:|"
         );
         self.rows.iter().for_each(|row| println!("{}", row.line()));
         println!();

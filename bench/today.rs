@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::compile::{fat_binary, ggml_options, make, rule};
+use crate::compile::{HARMLESS_EDIT, fat_binary, ggml_options, make, rule};
 use crate::measure::{Cost, FATCC, Place, download, output};
 use crate::report::Report;
 
@@ -123,12 +123,7 @@ pub fn heavy(place: &Place, report: &mut Report) {
     let build = |checkout, name| {
         Build::new(place, checkout, name, &HEAVY, "1100", "-ffile-prefix-map=ROOT=.")
     };
-    let edit = |checkout| {
-        place.append(
-            &format!("{checkout}/{SOURCES}/common.cuh"),
-            "static inline int unused() { return 1; }\n",
-        )
-    };
+    let edit = |checkout| place.append(&format!("{checkout}/{SOURCES}/common.cuh"), HARMLESS_EDIT);
     ["first", "second"].into_iter().for_each(|checkout| check_out(place, checkout));
     let first = build("first", "build");
     report.row("Heavy files, one GPU, clean", "hipcc", first.both());
