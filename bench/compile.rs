@@ -25,13 +25,13 @@ pub fn rule(place: &Place, peer: &str, object: &str, args: &str) -> String {
     format!("{object}:\n\t+$(CC) {args} $(if $(filter {peer},$(firstword $(CC))),{cuid})\n")
 }
 
-/// The device code of an object, relocatable or not.
+/// The device code of an object, relocatable or not. One without kernels has none.
 pub fn fat_binary(place: &Place, file: &str) -> Vec<u8> {
     let bytes = place.read(file);
     let file = object::File::parse(&*bytes).unwrap();
     let holds_code = |name: &str| name == ".hip_fatbin" || name.contains("BUNDLE__hip");
     let section = file.sections().find(|section| section.name().is_ok_and(holds_code));
-    section.unwrap().data().unwrap().to_vec()
+    section.map_or(Vec::new(), |section| section.data().unwrap().to_vec())
 }
 
 /// Compiles with hipcc and then with fatcc, whose code must be the same.

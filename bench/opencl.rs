@@ -1,4 +1,5 @@
 //! OpenCL C to SPIR-V, beside the two commands that PoCL's offline compiler script runs.
+//! Neither side optimises.
 
 use crate::measure::{FATCC, Place, medians};
 use crate::report::Report;
@@ -20,7 +21,7 @@ pub fn opencl(place: &Place, report: &mut Report) {
     let both = |number: usize| {
         let theirs = place.time(
             "clang-21",
-            &format!("--target=spir64 -cl-std=CL3.0 -emit-llvm -c k{number}.cl -o k.bc"),
+            &format!("--target=spir64 -cl-std=CL3.0 -Xclang -disable-llvm-passes -emit-llvm -c k{number}.cl -o k.bc"),
         ) + place.time("llvm-spirv-21", "--spirv-max-version=1.2 k.bc -o k.spv");
         let args = format!(
             "opencl --source=k{number}.cl --output=k.spv --cl-device-info=device -- -cl-std=CL3.0 -DN={number}"

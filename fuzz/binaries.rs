@@ -5,7 +5,8 @@
 use std::path::Path;
 
 use fatbin::{
-    Data, TargetId, archive, bundled_object, choice, host_object, kernel, scan, text_bundle, thin,
+    Data, TargetId, archive, bundled_object, choice, compare, host_object, kernel, pieces, rename,
+    scan, spirv, text_bundle, thin,
 };
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -27,7 +28,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(())
     });
     let _ = thin::thin(&file, Path::new(""), &[gpu], false, &mut drop);
-    let _ = text_bundle::read(bytes);
+    let _ = (text_bundle::read(bytes), spirv::mend(bytes), compare::differences(&file, &file));
+    let _ =
+        (rename::processor(bytes, "gfx1030", "gfx1031"), rename::symbols(&file, b"cuid", b"unit"));
+    let _ = (rename::checksums(bytes, &[[1; 16]], &[[2; 16]]), pieces::Batch::parse(&file));
     let _ = (bundled_object::host(&file), host_object::launched_kernels(&file));
     let _ = host_object::embed_fat_binary(&file, &file, &[]);
     let _ = host_object::embed_kernels(&file, host_object::KERNEL_SECTION, b"k", &file);

@@ -48,7 +48,7 @@ Compiling:
 
 FATCC_EXPLAIN=1 says what became of each file, and `fatcc config` lists all settings.";
 
-/// A GPU compiler driver: clang's code, several times faster than hipcc.
+/// A GPU compiler driver: clang's code, without the work that builds repeat.
 #[derive(Parser)]
 #[command(name = "fatcc", override_usage = USAGE, after_help = COMPILING, arg_required_else_help = true)]
 enum Command {

@@ -18,7 +18,7 @@ use crate::messages::without_colour;
 use crate::plan::Graph;
 
 const MOST_SHOWN: usize = 12;
-const REPEATS: usize = 6;
+const REPEATS: usize = 12;
 
 /// `args` make clang's driver write the file that they are given.
 pub(super) fn check(
@@ -92,12 +92,16 @@ pub(super) fn check(
     ))
 }
 
-/// clang orders `static __device__` variables that only the host uses by their addresses in its
-/// own memory. A source that uses the time varies too.
+/// Before 23, clang orders the device variables that only the host uses by their addresses in its own
+/// memory. Those can be the same in every run, so each repeat has malloc hand out others. A source that
+/// uses the time varies too.
 fn clang_varies(executor: &Executor, action: &Action, output: &Path) -> Result<bool> {
     let first = digest(&Data::open(output)?)?;
-    for _ in 0..REPEATS {
-        if executor.run(action)?.status.success() && digest(&Data::open(output)?)? != first {
+    for repeat in 0..REPEATS {
+        let tuning = format!("glibc.malloc.tcache_count={repeat}");
+        let environment = Environment::inherited().with("GLIBC_TUNABLES", tuning);
+        let finished = executor.run(&Action { environment, ..action.clone() })?;
+        if finished.status.success() && digest(&Data::open(output)?)? != first {
             return Ok(true);
         }
     }

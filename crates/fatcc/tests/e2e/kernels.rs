@@ -4,14 +4,6 @@ use crate::support::*;
 
 const BARE_HIP: &str = "-nogpuinc -nogpulib -O2";
 
-/// Enough instructions to be cut, of a kind that takes little time to generate.
-const BALLAST: &str = "template <int N> __device__ __attribute__((always_inline)) void work() {
-    #pragma unroll
-    for (int i = 0; i < 2400; i++) __builtin_amdgcn_s_sleep(N), __builtin_amdgcn_s_sleep(0), __builtin_amdgcn_s_sleep(1); }
-template <int N> __global__ void plain(int *p) { *p = N == EDITED; work<N>(); }
-#define KERNEL(n) template __global__ void plain<n>(int *);
-";
-
 /// Kernels in and out of `.text`, with LDS, data of each kind, and callees in two sections.
 const MIXED: &str = r#"__device__ int counter; static __device__ const int table[5] = {1, 2, 3, 4, 9};
 __constant__ int constants[3]; __device__ const char *names[] = {"a", "bc"}; static __device__ int zeros[9];

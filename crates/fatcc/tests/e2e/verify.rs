@@ -70,3 +70,22 @@ fn a_result_of_clang_that_varies_is_no_failure() {
     let command = p.fatcc(&format!("{BARE} -c k.hip")).env("FATCC_CLANG", clang);
     command.env("FATCC_VERIFY", "1").ok().says(&["differs from run to run"]);
 }
+
+#[test]
+fn variables_that_clang_orders_by_their_addresses_are_no_failure() {
+    let p = Project::new();
+
+    for number in 0..12 {
+        let between = "int between();\n".repeat(number);
+        let variables = format!(
+            "static __device__ int a[2];\n{between}static __device__ int b;\n
+            void *first() {{ return a; }} void *second() {{ return &b; }}"
+        );
+        p.write("k.hip", kernel(&variables, "1"));
+        p.fatcc(&format!("{ONE} -c k.hip"))
+            .env("FATCC_VERIFY", "1")
+            .explained()
+            .ok()
+            .says(&["verified"]);
+    }
+}

@@ -45,6 +45,14 @@ pub fn kernel(before: &str, value: &str) -> String {
 /// A kernel whose optimiser warns.
 pub const LOOP_THAT_WARNS: &str = "__global__ void walk(int *p) {\n#pragma unroll\nfor (int i = 0; p[i]; i++) p[i] = p[p[i]]; }\n";
 
+/// Enough instructions to be cut, of a kind that takes little time to generate. `EDITED` changes one kernel.
+pub const BALLAST: &str = "template <int N> __device__ __attribute__((always_inline)) void work() {
+    #pragma unroll
+    for (int i = 0; i < 2400; i++) __builtin_amdgcn_s_sleep(N), __builtin_amdgcn_s_sleep(0), __builtin_amdgcn_s_sleep(1); }
+template <int N> __global__ void plain(int *p) { *p = N == EDITED; work<N>(); }
+#define KERNEL(n) template __global__ void plain<n>(int *);
+";
+
 /// A kernel and its launch, with HIP's own headers.
 pub const SAXPY: &str = r#"#include <hip/hip_runtime.h>
 extern "C" __global__ void saxpy(int n, float a, const float *x, float *y) {
