@@ -38,6 +38,8 @@ impl Follower<'_> {
         }
         let stderr = self.vetting.messages(fork.messages()?)?;
         let Event::Ended(finished) = event else { return self.through_back_end(fork) };
+        // Its back end has run too.
+        self.vetting.check_lookups(&fork.accesses, &[])?;
         let mut read = FilesRead::unobserved(Vec::new());
         if finished.status.success() {
             self.vetting.check_output(&forked.work.path(forked.job.object()))?;

@@ -27,14 +27,18 @@ impl Vetting<'_> {
     }
 
     /// With debug information, clang places a message of the back end by the name of its file, and
-    /// knows the source by the stand-in's. `accesses` are those of the back end.
+    /// knows the source by the stand-in's. `accesses` include those of the back end.
     pub fn check_lookups(
         &self,
         accesses: &[Access],
         complaints: &[Complaint],
     ) -> Result<(), NoFork> {
-        let examined = accesses.iter().filter_map(|access| {
-            if let Access::Examined(path, _) = access { Some(path) } else { None }
+        // A fork has no file at all under the name of a source from memory.
+        let is_from_memory = !self.forked.job.virtual_files.is_empty();
+        let examined = accesses.iter().filter_map(|access| match access {
+            Access::Examined(path, _) => Some(path),
+            Access::Missed(path) if is_from_memory => Some(path),
+            _ => None,
         });
         let mut paths = examined
             .chain(complaints.iter().filter_map(|complaint| Some(&complaint.place.as_ref()?.0[1])));

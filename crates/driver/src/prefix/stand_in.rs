@@ -124,9 +124,7 @@ impl<'a> StandInPass<'a> {
         may_be_numbered: bool,
     ) -> io::Result<()> {
         let (input, text) = (self.cc1.input(), task.add_contents(self.source)?);
-        self.source_stamp
-            .is_none()
-            .then(|| task.request.files.push((input.bytes().into(), text.clone())));
+
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
         task.request.source = Some(Source {
             name: input.file_name().unwrap_or_default().bytes().into(),

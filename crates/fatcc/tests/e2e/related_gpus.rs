@@ -111,22 +111,32 @@ fn classes_in_llvm(clang: &Toolchain, p: &Project) -> BTreeSet<Vec<String>> {
 
 #[test]
 fn every_clang_shares_between_the_gpus_that_its_tables_make_equal() {
-    for clang in Toolchain::all() {
-        let p = Project::new();
-        let classes = classes_in_llvm(&clang, &p);
-        assert!(classes.len() >= 4, "{classes:?}");
-        let members = classes.iter().flatten().map(String::as_str);
-        let gpus: BTreeSet<&str> = members.chain(["gfx906", "gfx1010", "gfx1101"]).collect();
-        let run =
-            clang.same_object(&p, "", &format!("{PLAIN}{} k.hip", Vec::from_iter(gpus).join(",")));
-        for class in &classes {
-            class[1..]
-                .iter()
-                .for_each(|gpu| _ = run.says(&[&format!("[{gpu}]: pass: the same as for gfx")]));
+    const RELEASE: &str = "TEST_LLVM_TO_LOAD";
+    let p = Project::new();
+    // LLVM's globals do not bear a second user, so each release is loaded in a process of its own.
+    let Ok(release) = std::env::var(RELEASE) else {
+        for clang in Toolchain::all() {
+            let again = p
+                .command(std::env::current_exe().unwrap())
+                .args("related_gpus::every_clang_shares");
+            again.env(RELEASE, clang.version.to_string()).ok().says(&["1 passed"]);
         }
-        run.counts("the same as for", classes.iter().map(|class| class.len() - 1).sum())
-            .counts("share nothing", 0);
+        return;
+    };
+    let clang = Toolchain::release(release.parse().unwrap());
+    let classes = classes_in_llvm(&clang, &p);
+    assert!(classes.len() >= 4, "{classes:?}");
+    let members = classes.iter().flatten().map(String::as_str);
+    let gpus: BTreeSet<&str> = members.chain(["gfx906", "gfx1010", "gfx1101"]).collect();
+    let run =
+        clang.same_object(&p, "", &format!("{PLAIN}{} k.hip", Vec::from_iter(gpus).join(",")));
+    for class in &classes {
+        class[1..]
+            .iter()
+            .for_each(|gpu| _ = run.says(&[&format!("[{gpu}]: pass: the same as for gfx")]));
     }
+    run.counts("the same as for", classes.iter().map(|class| class.len() - 1).sum())
+        .counts("share nothing", 0);
 }
 
 #[test]

@@ -287,3 +287,14 @@ fn on_clang_23_and_in_place_of_rocm_6_and_7() {
         p.run("rm k.co");
     }
 }
+
+#[test]
+fn a_warning_of_the_back_end_keeps_its_place_with_debug_information() {
+    let p = project();
+    build(&p, "compile");
+    p.write("k.cu", LOOP_THAT_WARNS);
+    let compile = || p.command(p.path("compile")).args("k.cu k.co --offload-arch=gfx906 -g");
+    let plain = compile().env("FATCC_CACHE", "0").ok();
+    plain.says(&["k.cu:3:1: warning: loop not unrolled"]);
+    assert_eq!(compile().ok().stderr, plain.stderr);
+}

@@ -494,3 +494,16 @@ fn a_back_end_that_warns_runs_once_and_its_pass_is_stored() {
     assert_eq!(count("back end") + count("optimiser"), 1);
     p.agrees(&args).counts("pass: hit", 1).counts("loop not unrolled", 1);
 }
+
+#[test]
+fn a_back_end_that_places_messages_by_debug_information_needs_the_text_at_every_level() {
+    let remarks = "--cuda-device-only -g -Xclang -Rpass-analysis=kernel-resource-usage";
+    for level in ["-O0", "-O2"] {
+        let p = Project::new();
+        p.write("k.hip", kernel("", "1"))
+            .agrees(&format!("{ONE} {remarks} {level} k.hip"))
+            .says(&["from the text"]);
+        let quiet = format!("{ONE} -g {level} quiet.hip");
+        p.write("quiet.hip", kernel("", "2")).agrees(&quiet).forked_after("./gpu.h");
+    }
+}

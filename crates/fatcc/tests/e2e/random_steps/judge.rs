@@ -32,7 +32,7 @@ impl Built {
     /// fatcc shows once what several passes say, and counts them in its own way.
     fn messages(&self) -> BTreeSet<&str> {
         let is_of_driver = |line: &&str| {
-            ["fatcc: ", "clang: ", "clang++: "].iter().any(|start| line.starts_with(start))
+            ["fatcc: ", "clang"].iter().any(|start| line.starts_with(start))
                 || line.ends_with("'clang' failed")
                 || line.starts_with(|first: char| first.is_ascii_digit())
                     && line.contains(" generated")
@@ -80,9 +80,12 @@ fn difference(world: &World, output: &str, args: &str, ours: &Built) -> Option<S
         Built::of(world, output, command.arg(unit_id).in_folder(world.build_folder()).run())
     };
     let clangs = clang(None);
+    // The new driver links the other targets after one has failed, where fatcc stops.
+    let may_say_less =
+        ours.run.stderr.contains("lld: error: ") && ours.messages().is_subset(&clangs.messages());
     if ours.run.code != clangs.run.code {
         Some(format!("clang's verdict is {:?}:\n{}", clangs.run.code, clangs.run.stderr))
-    } else if ours.messages() != clangs.messages() {
+    } else if ours.messages() != clangs.messages() && !may_say_less {
         Some(format!(
             "messages differ: {:#?}",
             Vec::from_iter(ours.messages().symmetric_difference(&clangs.messages()))
