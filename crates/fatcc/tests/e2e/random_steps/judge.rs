@@ -83,7 +83,10 @@ fn difference(world: &World, output: &str, args: &str, ours: &Built) -> Option<S
     // The new driver links the other targets after one has failed, where fatcc stops.
     let may_say_less =
         ours.run.stderr.contains("lld: error: ") && ours.messages().is_subset(&clangs.messages());
-    if ours.run.code != clangs.run.code {
+    if clangs.run.stderr.contains("frontend command failed") {
+        // Its driver's account of the crash is its own.
+        (ours.run.code == Some(0)).then(|| "clang crashes".into())
+    } else if ours.run.code != clangs.run.code {
         Some(format!("clang's verdict is {:?}:\n{}", clangs.run.code, clangs.run.stderr))
     } else if ours.messages() != clangs.messages() && !may_say_less {
         Some(format!(
