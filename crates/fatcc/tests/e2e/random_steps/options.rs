@@ -67,11 +67,20 @@ pub struct Options {
 impl Options {
     const KINDS: u8 = 8;
 
-    /// A heavy project starts with options under which it can be cut into kernels.
-    pub fn draw(random: &mut Rng, is_heavy: bool) -> Self {
+    pub fn draw(random: &mut Rng) -> Self {
         let mut options = Self::default();
         (0..Self::KINDS).for_each(|kind| options.set(random, kind));
-        if is_heavy { Self { level: "-O3", flags: Default::default(), ..options } } else { options }
+        options
+    }
+
+    /// Optimised, without debug information, and for related GPUs.
+    pub fn plain(random: &mut Rng) -> Self {
+        Self {
+            level: "-O3",
+            flags: Default::default(),
+            gpus: &["gfx1030", "gfx1031"],
+            ..Self::draw(random)
+        }
     }
 
     pub fn change(&mut self, random: &mut Rng) -> String {

@@ -63,7 +63,7 @@ impl File {
 }
 
 impl Sources {
-    pub fn draw(random: &mut Rng, is_heavy: bool) -> Self {
+    pub fn draw(random: &mut Rng, features_per_source: usize, is_heavy: bool) -> Self {
         let mut drawn = Self {
             common: File::default(),
             headers: Default::default(),
@@ -72,7 +72,7 @@ impl Sources {
             last_id: 0,
         };
         for source in 0..SOURCES.len() {
-            for _ in 0..3 {
+            for _ in 0..features_per_source {
                 drawn.add(random, source, SOUND);
             }
             drawn.reformat(random, source);

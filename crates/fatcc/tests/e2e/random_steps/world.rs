@@ -29,13 +29,19 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn new(seed: u64, farm: Option<&'a Farm>) -> Self {
-        let (mut random, is_heavy) =
-            (Rng::with_seed(seed), farm.is_some() || seed % 6 == 3 && toolchain().version >= 21);
+        let mut random = Rng::with_seed(seed);
+        let is_heavy = farm.is_some() || seed % 6 == 3 && toolchain().version >= 21;
+        // Few drawn projects allow every shortcut, so some start as one that does.
+        let starts_plainly = seed % 6 == 2;
         let mut world = Self {
             p: Project::new(),
             farm,
-            sources: Sources::draw(&mut random, is_heavy),
-            options: Options::draw(&mut random, is_heavy),
+            sources: Sources::draw(&mut random, if starts_plainly { 0 } else { 3 }, is_heavy),
+            options: if starts_plainly || is_heavy {
+                Options::plain(&mut random)
+            } else {
+                Options::draw(&mut random)
+            },
             random,
             checkout: "checkout".into(),
             build: "build",
