@@ -6,7 +6,6 @@ use super::features::{Feature, LEADS, MISTAKEN, PRELUDE, SOUND};
 use crate::support::BALLAST;
 
 pub const SOURCES: [&str; 3] = ["a", "b", "c"];
-const MOST_PIECES: usize = 5;
 
 struct Piece {
     feature: &'static Feature,
@@ -31,6 +30,8 @@ pub struct Sources {
     sources: [File; 3],
     /// Each source has enough code to be cut into kernels, and to go to a worker.
     is_heavy: bool,
+    /// A file with this many features loses one for each that it gains.
+    most_pieces: usize,
     last_id: u32,
 }
 
@@ -69,6 +70,7 @@ impl Sources {
             headers: Default::default(),
             sources: Default::default(),
             is_heavy,
+            most_pieces: features_per_source.max(5),
             last_id: 0,
         };
         for source in 0..SOURCES.len() {
@@ -141,9 +143,10 @@ impl Sources {
             id: self.last_id,
             digit: random.u8(..4),
         };
+        let most = self.most_pieces;
         let (file, name) = self.file(random, source);
-        if file.pieces.len() == MOST_PIECES {
-            file.pieces.remove(random.usize(..MOST_PIECES));
+        if file.pieces.len() == most {
+            file.pieces.remove(random.usize(..most));
         }
         let done = format!("add to {name}: {:.60}", piece.feature.declared.replace('\n', " "));
         file.pieces.insert(random.usize(..=file.pieces.len()), piece);

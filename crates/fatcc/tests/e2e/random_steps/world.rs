@@ -33,10 +33,15 @@ impl<'a> World<'a> {
         let is_heavy = farm.is_some() || seed % 6 == 3 && toolchain().version >= 21;
         // Few drawn projects allow every shortcut, so some start as one that does.
         let starts_plainly = seed % 6 == 2;
+        let features = match seed % 6 {
+            2 => 0,
+            0 | 5 => 16,
+            _ => 3,
+        };
         let mut world = Self {
             p: Project::new(),
             farm,
-            sources: Sources::draw(&mut random, if starts_plainly { 0 } else { 3 }, is_heavy),
+            sources: Sources::draw(&mut random, features, is_heavy),
             options: if starts_plainly || is_heavy {
                 Options::plain(&mut random)
             } else {
