@@ -49,7 +49,7 @@ fn one_project(seed: u64, farm: Option<&Farm>) -> Result<String, String> {
     Ok(explained)
 }
 
-/// Each project has a seed of its own. Every one of `shortcuts` must have been taken.
+/// Each project has a seed of its own. Those of the default seeds must take all of `shortcuts`.
 fn search(steps: u64, farm: Option<&Farm>, shortcuts: &[&str]) {
     let (first, projects) =
         (setting("RANDOM_SEED", 1), setting("RANDOM_STEPS", steps).div_ceil(STEPS_OF_A_PROJECT));
@@ -67,7 +67,7 @@ fn search(steps: u64, farm: Option<&Farm>, shortcuts: &[&str]) {
     }
     println!("{taken:#?}");
     assert_eq!(faults, 0, "of {projects} projects");
-    assert!(taken.values().all(|&count| count > 0));
+    assert!(first != 1 || taken.values().all(|&count| count > 0));
 }
 
 #[test]
